@@ -1,0 +1,1 @@
+//! Write WebAssembly plugins for mcpbay.
