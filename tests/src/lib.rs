@@ -1,1 +1,19 @@
-//! What the end-to-end tests share.
+//! What the end-to-end tests share. Everything here panics on failure, with what it knows of the cause.
+//!
+//! ```no_run
+//! let host = Host::serving(json!({"notes": fixture::stdio(&[])})).await;
+//! let client = host.client("notes").connect(Wire::Http).await;
+//! assert_eq!(client.text("echo", json!({"text": "hello"})).await, "hello");
+//! ```
+
+pub mod client; // A raw MCP client, for tests of the wire.
+pub mod fixture; // A scriptable MCP server.
+pub mod host; // The real binary.
+pub mod paths; // Where sources and built programs are.
+pub mod process; // Programs that a test runs.
+pub mod tools; // Pinned third-party programs.
+mod wait;
+
+pub use client::{Client, Wire, http};
+pub use host::Host;
+pub use wait::{PATIENCE, eventually, in_time};

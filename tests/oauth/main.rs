@@ -1,0 +1,1 @@
+//! Authorization toward remote servers.
