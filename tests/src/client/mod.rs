@@ -251,7 +251,7 @@ impl Client {
 
 /// An HTTP client that follows no redirect and uses no proxy. It trusts no certificate, as loading them is slow.
 pub fn http() -> reqwest::Client {
-    install_crypto();
+    crypto().install_default().ok();
     let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
     builder.tls_certs_only([]).build().unwrap()
 }
