@@ -256,13 +256,10 @@ pub fn http() -> reqwest::Client {
     builder.tls_certs_only([]).build().unwrap()
 }
 
-/// Lets rustls work in this process.
-#[expect(
-    deprecated,
-    reason = "ring needs no C toolchain beyond a compiler, and loopback needs no post-quantum keys"
-)]
-pub fn install_crypto() {
-    rustls::crypto::ring::default_provider().install_default().ok();
+/// The cryptography that the tests give rustls.
+#[expect(deprecated, reason = "ring builds quickly, and loopback needs no post-quantum keys")]
+pub fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 /// A JSON-RPC request.
