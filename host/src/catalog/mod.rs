@@ -1,0 +1,1 @@
+//! Server definitions and their life cycle.

@@ -1,0 +1,100 @@
+//! The command line: one module a command.
+
+mod client_config;
+mod connect;
+mod export;
+mod import;
+mod options;
+mod plugin;
+mod schema;
+mod search;
+mod secret;
+mod serve;
+mod server;
+mod table;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use options::Options;
+
+/// Hosts and proxies MCP servers
+#[derive(Parser)]
+#[command(name = "mcpbay", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the host
+    Serve(Box<serve::Args>),
+    /// Read servers from a client's config
+    Import(import::Args),
+    /// Manage the servers of a running host
+    Server(Box<server::Args>),
+    /// Manage the values of `${NAME}` references
+    Secret(secret::Args),
+    /// Search the MCP Registry
+    Search(search::Args),
+    /// Print the config that points a client at this host
+    ClientConfig(client_config::Args),
+    /// Print the servers as a file that `serve` accepts
+    Export(export::Args),
+    /// Be a stdio server that stands for a remote one
+    Connect(Box<connect::Args>),
+    /// Print the JSON Schema of a server's entry
+    Schema(schema::Args),
+    /// Show the plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+}
+
+pub fn run() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    match start(command, &options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start(command: Command, options: &Options) -> Result<()> {
+    log_to_stderr(options);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(*args, options).await,
+            Command::Import(args) => import::run(args, options).await,
+            Command::Server(args) => server::run(*args, options).await,
+            Command::Secret(args) => secret::run(args, options).await,
+            Command::Search(args) => search::run(args, options).await,
+            Command::ClientConfig(args) => client_config::run(args, options).await,
+            Command::Export(args) => export::run(args, options).await,
+            Command::Connect(args) => connect::run(*args, options).await,
+            Command::Schema(args) => schema::run(args, options).await,
+            Command::Plugin(command) => plugin::run(command, options),
+        }
+    });
+    // A read of standard input would otherwise keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn log_to_stderr(options: &Options) {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // Libraries log URLs and headers, which may hold secrets.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
+    let lines = lines.with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

@@ -1,0 +1,46 @@
+//! The flags that every command takes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::plugin::{PluginOptions, Plugins};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Options {
+    /// Where keys, servers, installs and plugins are kept [default: the platform's data folder]
+    #[arg(long, global = true, env = "MCPBAY_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where compiled plugins are kept [default: cache/ in the data folder]
+    #[arg(long, global = true, env = "MCPBAY_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Turn a plugin off, default or not
+    #[arg(long, global = true, env = "MCPBAY_DISABLE_PLUGIN", value_name = "NAME")]
+    #[arg(value_delimiter = ',')]
+    disable_plugin: Vec<String>,
+    /// error, warn, info or debug
+    #[arg(long, global = true, env = "MCPBAY_LOG_LEVEL", value_name = "LEVEL")]
+    #[arg(default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+impl Options {
+    pub fn data_dir(&self) -> Result<PathBuf> {
+        match &self.data_dir {
+            Some(folder) => Ok(std::path::absolute(folder)?),
+            None => directories::ProjectDirs::from("", "", "mcpbay")
+                .map(|folders| folders.data_dir().to_owned())
+                .context("this user has no home folder; pass --data-dir"),
+        }
+    }
+
+    pub fn load_plugins(&self) -> Result<Plugins> {
+        let data_dir = self.data_dir()?;
+        Plugins::load(&PluginOptions {
+            folder: data_dir.join("plugins"),
+            cache_dir: self.cache_dir.clone().unwrap_or_else(|| data_dir.join("cache")),
+            disabled: self.disable_plugin.clone(),
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! A stdio server that stands for a remote one.

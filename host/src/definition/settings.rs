@@ -1,0 +1,116 @@
+//! Our own keys in a server's entry.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::DEFAULT_TEAM;
+use crate::credentials::AuthSettings;
+use crate::runtime::RuntimeSettings;
+
+/// An absent value takes the launch recipe's default, and then ours.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// The server's part of its URL, `/mcp/{prefix}/mcp`. By default it follows from the name.
+    pub prefix: Option<String>,
+    /// The teams that may use the server; `["*"]` for all. By default, `default` alone.
+    pub teams: Option<Vec<String>>,
+    /// Who shares one process, or one session with a remote server.
+    pub sharing: Option<Sharing>,
+    /// How many requests one process gets at a time. Unlimited by default.
+    pub max_concurrency: Option<NonZeroU32>,
+    /// Seconds that a call may go without a result or progress; 300 by default.
+    pub call_timeout: Option<Seconds>,
+    /// Seconds for the handshake; 30 by default.
+    pub start_timeout: Option<Seconds>,
+    /// Seconds without use after which the server sleeps; 600 by default.
+    pub idle_timeout: Option<Seconds>,
+    /// Whether to ask the server if it speaks revision 2026-07-28.
+    pub protocol: Option<Protocol>,
+    /// Which HTTP transports to try with a remote server, and in which order.
+    pub strategy: Option<Strategy>,
+    /// The transport plugin to use in place of the default ones.
+    pub transport_plugin: Option<String>,
+    #[serde(flatten)]
+    pub runtime: RuntimeSettings,
+    #[serde(flatten)]
+    pub auth: AuthSettings,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    /// A team shares, until the server asks a client something.
+    #[default]
+    Auto,
+    /// A team always shares.
+    Team,
+    /// Each caller has its own.
+    Key,
+    /// Each legacy session has its own, and each caller with a modern client.
+    Session,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    /// Probe for the modern era first.
+    #[default]
+    Auto,
+    /// Go straight to `initialize`.
+    Legacy,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    HttpOnly,
+    HttpFirst,
+    SseOnly,
+    SseFirst,
+}
+
+/// A positive number of seconds, a year at most.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub struct Seconds(f64);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        let in_range = seconds > 0.0 && seconds <= 365.0 * 86_400.0;
+        in_range.then_some(Self(seconds)).ok_or("expected seconds, above zero and a year at most")
+    }
+}
+
+impl Settings {
+    pub fn admits(&self, team: &str) -> bool {
+        match &self.teams {
+            None => team == DEFAULT_TEAM,
+            Some(teams) => teams.iter().any(|named| named == "*" || named == team),
+        }
+    }
+
+    pub fn call_timeout(&self) -> Duration {
+        duration_or(self.call_timeout, 300.0)
+    }
+
+    pub fn start_timeout(&self) -> Duration {
+        duration_or(self.start_timeout, 30.0)
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        duration_or(self.idle_timeout, 600.0)
+    }
+}
+
+fn duration_or(setting: Option<Seconds>, default: f64) -> Duration {
+    Duration::from_secs_f64(setting.map_or(default, |seconds| seconds.0))
+}

@@ -1,0 +1,1 @@
+//! Reads configs through the importer plugins.

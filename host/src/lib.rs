@@ -1,0 +1,17 @@
+//! mcpbay hosts and proxies MCP servers. `docs/architecture.md` is the map of these modules.
+//!
+//! The library exists for the binary and its tests, and is not a stable interface.
+
+pub mod admin;
+pub mod authorizer;
+pub mod catalog;
+pub mod cli;
+pub mod connect;
+pub mod credentials;
+pub mod definition;
+pub mod import;
+pub mod plugin;
+pub mod runtime;
+pub mod server_log;
+pub mod store;
+pub mod text;

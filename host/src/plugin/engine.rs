@@ -1,0 +1,69 @@
+//! The wasmtime engine, and the clock that interrupts long calls.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::{Cache, CacheConfig, Config};
+
+use super::sandbox::State;
+use super::{auth, host_calls};
+
+/// How long a plugin runs before other work gets a turn.
+pub const TICK: Duration = Duration::from_millis(10);
+
+pub struct Engine {
+    pub wasmtime: wasmtime::Engine,
+    linker: Linker<State>,
+    tick_wanted: Arc<AtomicBool>,
+    clock: Thread,
+}
+
+impl Engine {
+    pub fn new(cache_dir: &Path) -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).concurrency_support(false);
+        let mut cache = CacheConfig::new();
+        cache.with_directory(std::path::absolute(cache_dir)?.join("compiled"));
+        match Cache::new(cache) {
+            Ok(cache) => drop(config.cache(Some(cache))),
+            Err(error) => tracing::warn!("plugins are compiled at each start: {error:#}"),
+        }
+        let wasmtime = wasmtime::Engine::new(&config)?;
+
+        let mut linker = Linker::new(&wasmtime);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        host_calls::link(&mut linker)?;
+        auth::link(&mut linker)?;
+
+        let tick_wanted = Arc::new(AtomicBool::new(false));
+        let (engine, wanted) = (wasmtime.weak(), tick_wanted.clone());
+        let clock = thread::Builder::new().name("plugin-clock".into()).spawn(move || {
+            loop {
+                while wanted.swap(false, SeqCst) {
+                    // A call may ask for its tick just before one passes, so each wish gets two.
+                    for _ in 0..2 {
+                        thread::sleep(TICK);
+                        engine.upgrade().inspect(wasmtime::Engine::increment_epoch);
+                    }
+                }
+                thread::park();
+            }
+        })?;
+        Ok(Self { wasmtime, linker, tick_wanted, clock: clock.thread().clone() })
+    }
+
+    pub fn compile(&self, bytes: &[u8]) -> wasmtime::Result<InstancePre<State>> {
+        self.linker.instantiate_pre(&Component::new(&self.wasmtime, bytes)?)
+    }
+
+    /// Makes sure that one more tick comes. The clock stands still while no plugin runs.
+    pub fn request_tick(&self) {
+        if !self.tick_wanted.load(SeqCst) && !self.tick_wanted.swap(true, SeqCst) {
+            self.clock.unpark();
+        }
+    }
+}

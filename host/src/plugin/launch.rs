@@ -1,0 +1,1 @@
+//! Asks transport plugins how to install and start a command.

@@ -1,0 +1,40 @@
+//! A started server, the same for every runtime.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::oneshot;
+use url::Url;
+
+pub struct Running {
+    pub access: Access,
+    /// Dropping this ends the server: a moment to notice its closed input, then SIGTERM, then
+    /// SIGKILL for it and all that it started.
+    pub keep_alive: oneshot::Sender<()>,
+    /// Resolves when nothing of the server is left and its last output is in its log.
+    pub exit: BoxFuture<'static, Exit>,
+}
+
+pub enum Access {
+    Stdio {
+        stdin: Box<dyn AsyncWrite + Send + Unpin>,
+        stdout: Box<dyn AsyncRead + Send + Unpin>,
+    },
+    /// The server speaks HTTP, on connections that only `dial` can make.
+    Http {
+        url: Url,
+        dial: Dial,
+    },
+}
+
+pub type Dial = Arc<dyn Fn() -> BoxFuture<'static, std::io::Result<Box<dyn Stream>>> + Send + Sync>;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// How a server ended, to follow its name: "exited with status 3".
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Exit(pub String);

@@ -1,0 +1,275 @@
+//! Reads server-sent events as the HTML standard defines them, without holding their data.
+
+use super::{Action, Channel, Part, Piece};
+
+/// The most that is kept of a field other than a message's `data`.
+const MAX_FIELD: usize = 8 * 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// An event whose type is not `message`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NamedEvent {
+    /// The `event` field.
+    pub name: String,
+    /// The `data` lines; empty if they were longer than 8 KiB.
+    pub data: String,
+}
+
+/// One event stream. The data of its `message` events goes to the host as it arrives.
+#[derive(Default)]
+pub struct EventStream {
+    /// The id of the last complete event, from which a broken stream resumes.
+    pub last_event_id: Option<String>,
+    /// How long the server wants a client to wait before it reconnects.
+    pub retry_ms: Option<u32>,
+    line: Line,
+    field: Vec<u8>,
+    value: Vec<u8>,
+    past_first_line: bool,
+    after_carriage_return: bool,
+    event: Unfinished,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Line {
+    #[default]
+    Field,
+    AfterColon,
+    Value,
+}
+
+#[derive(Default)]
+struct Unfinished {
+    name: String,
+    id: Option<String>,
+    has_data: bool,
+    /// The type may come after the data, so short data is kept in case this is a named event.
+    data: Vec<u8>,
+    data_length: usize,
+}
+
+impl EventStream {
+    /// Reads the next chunk, which must be the bytes of the event being handled.
+    pub fn read(
+        &mut self,
+        channel: Channel,
+        bytes: &[u8],
+        actions: &mut Vec<Action>,
+    ) -> Vec<NamedEvent> {
+        let mut named = Vec::new();
+        let mut at = 0;
+        while at < bytes.len() {
+            if std::mem::take(&mut self.after_carriage_return) && bytes[at] == b'\n' {
+                at += 1;
+                continue;
+            }
+            let line_end = memchr::memchr2(b'\r', b'\n', &bytes[at..]).map(|found| at + found);
+            self.read_within_line(channel, bytes, at, line_end.unwrap_or(bytes.len()), actions);
+            let Some(line_end) = line_end else { break };
+            named.extend(self.end_line(channel, actions));
+            self.after_carriage_return = bytes[line_end] == b'\r';
+            at = line_end + 1;
+        }
+        named
+    }
+
+    fn read_within_line(
+        &mut self,
+        channel: Channel,
+        bytes: &[u8],
+        mut at: usize,
+        end: usize,
+        actions: &mut Vec<Action>,
+    ) {
+        if self.line == Line::Field {
+            let colon = memchr::memchr(b':', &bytes[at..end]).map(|found| at + found);
+            extend_up_to_limit(&mut self.field, &bytes[at..colon.unwrap_or(end)]);
+            let Some(colon) = colon else { return };
+            self.begin_value(channel, actions);
+            at = colon + 1;
+        }
+        if self.line == Line::AfterColon && at < end {
+            at += usize::from(bytes[at] == b' ');
+            self.line = Line::Value;
+        }
+        if self.field != b"data" {
+            extend_up_to_limit(&mut self.value, &bytes[at..end]);
+        } else if at < end {
+            self.add_data(channel, &bytes[at..end], Piece::input(at..end), actions);
+        }
+    }
+
+    fn begin_value(&mut self, channel: Channel, actions: &mut Vec<Action>) {
+        self.line = Line::AfterColon;
+        if !self.past_first_line && self.field.starts_with(BYTE_ORDER_MARK) {
+            self.field.drain(..BYTE_ORDER_MARK.len());
+        }
+        if self.field == b"data" && std::mem::replace(&mut self.event.has_data, true) {
+            self.add_data(channel, b"\n", Piece::Literal(vec![b'\n']), actions);
+        }
+    }
+
+    fn add_data(&mut self, channel: Channel, data: &[u8], piece: Piece, actions: &mut Vec<Action>) {
+        self.event.data_length = self.event.data_length.saturating_add(data.len());
+        if self.event.name != "message" && self.event.data_length <= MAX_FIELD {
+            self.event.data.extend_from_slice(data);
+        }
+        actions.push(Action::Receive(Part { channel, piece, last: false }));
+    }
+
+    fn end_line(&mut self, channel: Channel, actions: &mut Vec<Action>) -> Option<NamedEvent> {
+        let blank = self.line == Line::Field && self.field.is_empty();
+        if self.line == Line::Field {
+            self.begin_value(channel, actions);
+        }
+        let value = String::from_utf8_lossy(&self.value);
+        match self.field.as_slice() {
+            b"event" => self.event.name = value.into_owned(),
+            b"id" if !value.contains('\0') => self.event.id = Some(value.into_owned()),
+            b"retry" if value.bytes().all(|byte| byte.is_ascii_digit()) => {
+                self.retry_ms = value.parse().ok().or(self.retry_ms);
+            }
+            _ => {}
+        }
+        self.field.clear();
+        self.value.clear();
+        self.line = Line::Field;
+        self.past_first_line = true;
+        if blank { self.end_event(channel, actions) } else { None }
+    }
+
+    fn end_event(&mut self, channel: Channel, actions: &mut Vec<Action>) -> Option<NamedEvent> {
+        let event = std::mem::take(&mut self.event);
+        if let Some(id) = event.id {
+            self.last_event_id = Some(id).filter(|id| !id.is_empty());
+        }
+        if !event.has_data {
+            return None;
+        }
+        if !matches!(event.name.as_str(), "" | "message") {
+            actions.push(Action::Discard(channel));
+            let data = if event.data_length <= MAX_FIELD { &event.data[..] } else { &[] };
+            let data = String::from_utf8_lossy(data).into_owned();
+            return Some(NamedEvent { name: event.name, data });
+        }
+        match actions.last_mut() {
+            Some(Action::Receive(part)) if part.channel == channel && !part.last => {
+                part.last = true;
+            }
+            _ => {
+                let piece = Piece::Literal(Vec::new());
+                actions.push(Action::Receive(Part { channel, piece, last: true }));
+            }
+        }
+        None
+    }
+}
+
+fn extend_up_to_limit(kept: &mut Vec<u8>, more: &[u8]) {
+    kept.extend_from_slice(&more[..more.len().min(MAX_FIELD - kept.len())]);
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+
+    use super::super::{Event, Peer, Transport, testing::Bench};
+    use super::*;
+
+    /// Reports named events and the stream's position as log lines.
+    struct Reader(EventStream);
+
+    impl Transport for Reader {
+        fn open(_: Peer, _: &mut Vec<Action>) -> Result<Self, String> {
+            Ok(Self(EventStream::default()))
+        }
+
+        fn handle(&mut self, event: Event, actions: &mut Vec<Action>) {
+            let lines = match event {
+                Event::Data(chunk) => (self.0.read(1, &chunk.bytes, actions).iter())
+                    .map(|event| format!("{}={}", event.name, event.data))
+                    .collect(),
+                _ => vec![format!("{:?} {:?}", self.0.last_event_id, self.0.retry_ms)],
+            };
+            actions.extend(lines.into_iter().map(Action::Log));
+        }
+    }
+
+    fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<String>, Vec<Action>) {
+        let mut bench = Bench::<Reader>::open(None).unwrap();
+        chunks.into_iter().for_each(|chunk| bench.data(1, chunk));
+        bench.handle(Event::Close);
+        (bench.messages, bench.actions)
+    }
+
+    #[track_caller]
+    fn check(stream: &str, messages: &[&str], logs: &[&str]) {
+        let logs: Vec<_> = logs.iter().map(|line| Action::Log(line.to_string())).collect();
+        for size in [1, stream.len()] {
+            let found = read(stream.as_bytes().chunks(size));
+            assert_eq!(found.0, messages);
+            assert_eq!(found.1, logs);
+        }
+    }
+
+    #[test]
+    fn every_line_ending_ends_a_line() {
+        check("data: a\n\ndata:b\r\n\r\ndata:  c\r\r", &["a", "b", " c"], &["None None"]);
+    }
+
+    #[test]
+    fn data_lines_are_joined_and_comments_skipped() {
+        check("\u{feff}data: a\n: ping\ndata\ndata: b\n\n", &["a\n\nb"], &["None None"]);
+    }
+
+    #[test]
+    fn the_type_may_follow_the_data() {
+        check(
+            "data: /post\nevent: endpoint\n\ndata: a\n\n",
+            &["a"],
+            &["endpoint=/post", "None None"],
+        );
+    }
+
+    #[test]
+    fn only_a_complete_event_moves_the_resume_point() {
+        check("id: 1\nretry: 50\ndata:\n\nid: 2\ndata: a\n", &[], &["Some(\"1\") Some(50)"]);
+    }
+
+    #[test]
+    fn chunking_never_changes_the_result() {
+        let words = [
+            "data",
+            "data:",
+            "data: ",
+            "event: message",
+            "event:other",
+            "id: 7",
+            "retry:9",
+            ":",
+            " ",
+            "\n",
+            "\n",
+            "\n\n",
+            "\r",
+            "\r\n",
+            "{\"é\":1}",
+            "\u{feff}",
+            "x",
+        ];
+        let mut messages = 0;
+        for seed in 0..3000 {
+            let mut random = StdRng::seed_from_u64(seed);
+            let stream: String = (0..60).map(|_| *words.choose(&mut random).unwrap()).collect();
+            let mut rest = stream.as_bytes();
+            let chunks = std::iter::from_fn(|| {
+                let size = random.random_range(0..12).min(rest.len());
+                (!rest.is_empty()).then(|| rest.split_off(..size).unwrap())
+            });
+            let whole = read([stream.as_bytes()]);
+            assert_eq!(read(chunks), whole, "seed {seed}");
+            messages += whole.0.len();
+        }
+        assert!(messages > 1000, "the streams held only {messages} messages");
+    }
+}
