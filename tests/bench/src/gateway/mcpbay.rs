@@ -1,0 +1,71 @@
+//! Our own gateway, with its default settings.
+
+use std::ops::Deref;
+
+use anyhow::{Context, Result};
+use mcpbay_tests::Host;
+use mcpbay_tests::host::Launch;
+use serde_json::{Value, json};
+
+use crate::Settings;
+use crate::echo::{Remote, Server};
+use crate::load::{Dialect, Endpoint};
+
+/// The name of the server in a host that has only one.
+pub const ECHO: &str = "echo";
+
+/// A host that leaves the end of its log behind.
+pub struct Logged(pub Host);
+
+impl Deref for Logged {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.0
+    }
+}
+
+impl Drop for Logged {
+    fn drop(&mut self) {
+        super::show_log(&self.process);
+    }
+}
+
+/// A host of these `mcpServers`, ready to start.
+pub fn launch(servers: Value, settings: &Settings) -> Result<Launch> {
+    let launch = Host::builder().servers(servers);
+    let Some(binary) = &settings.binary else { return Ok(launch.release()) };
+    let context = || format!("cannot find {}; check --binary", binary.display());
+    Ok(launch.binary(binary.canonicalize().with_context(context)?))
+}
+
+pub async fn serve(servers: Value, settings: &Settings) -> Result<Logged> {
+    Ok(Logged(launch(servers, settings)?.start().await))
+}
+
+pub async fn serve_echo(
+    server: Server,
+    remote: Option<&Remote>,
+    settings: &Settings,
+) -> Result<Logged> {
+    let entry = match remote {
+        Some(remote) => json!({"url": format!("http://{}{}", remote.address, server.path())}),
+        None => command_entry(server)?,
+    };
+    serve(json!({ECHO: entry}), settings).await
+}
+
+/// The `mcpServers` entry of a stdio echo server.
+pub fn command_entry(server: Server) -> Result<Value> {
+    let (program, arguments) = server.command_line()?;
+    Ok(json!({"command": program, "args": arguments}))
+}
+
+pub fn endpoint(host: &Host, prefix: &str, dialect: Dialect) -> Result<Endpoint> {
+    let url = if dialect == Dialect::Sse { host.sse_url(prefix) } else { host.mcp_url(prefix) };
+    Ok(Endpoint {
+        address: host.url.trim_start_matches("http://").parse()?,
+        path: url.trim_start_matches(&host.url).to_owned(),
+        key: Some(host.client_key()),
+    })
+}

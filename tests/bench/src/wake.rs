@@ -1,0 +1,135 @@
+//! Measures a first call to a sleeping real server against that server's own start.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use mcpbay_tests::{Host, tools};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+
+use crate::Settings;
+use crate::figures::{Figures, millis};
+use crate::gateway::mcpbay;
+use crate::load::{Client, Dialect, INITIALIZED, initialize_params};
+
+pub const RATIO: &str = "times the direct start";
+
+const NAME: &str = "real";
+
+#[derive(Clone, Copy)]
+pub enum RealServer {
+    Everything,
+    Time,
+}
+
+/// One release of a server, both as an operator writes it and as a bare process.
+struct Subject {
+    entry: Value,
+    direct: Command,
+    call: Value,
+    /// What the result must contain.
+    answer: &'static str,
+}
+
+impl RealServer {
+    pub async fn measure(self, settings: &Settings) -> Result<Figures> {
+        let mut subject = self.install();
+        subject.entry["idleTimeout"] = json!(1);
+        let launch = mcpbay::launch(json!({NAME: subject.entry}), settings)?;
+        let host = mcpbay::Logged(launch.env("PATH", tools::path()).start().await);
+        // The first of each brings the server's files into the page cache.
+        let (mut woken, mut direct) = Default::default();
+        for _ in 0..2 {
+            woken = subject.wake(&host).await?;
+            host.wait_for_status(NAME, "sleeping").await;
+            direct = subject.start_directly().await?;
+        }
+        Ok(Figures::default()
+            .with("ms to wake", millis(woken))
+            .with("ms to start directly", millis(direct))
+            .with(RATIO, woken.div_duration_f64(direct)))
+    }
+
+    /// The releases named here are the ones in `pins`.
+    fn install(self) -> Subject {
+        match self {
+            Self::Everything => {
+                let package = "@modelcontextprotocol/server-everything";
+                let folder = tools::npm_set("tests/bench/pins/server-everything");
+                let mut direct = Command::new(tools::node());
+                direct.arg(folder.join("node_modules").join(package).join("dist/index.js"));
+                Subject {
+                    entry: json!({"command": "npx", "args": ["-y", format!("{package}@2026.8.31")]}),
+                    direct,
+                    call: json!({"name": "echo", "arguments": {"message": "awake"}}),
+                    answer: "Echo: awake",
+                }
+            }
+            Self::Time => {
+                let folder = tools::venv("tests/bench/pins/mcp-server-time.txt");
+                Subject {
+                    entry: json!({"command": "uvx", "args": ["mcp-server-time==2026.10.19"]}),
+                    direct: Command::new(folder.join("bin/mcp-server-time")),
+                    call: json!({"name": "get_current_time", "arguments": {"timezone": "UTC"}}),
+                    answer: "datetime",
+                }
+            }
+        }
+    }
+}
+
+impl Subject {
+    /// From a new client's handshake to the result of its first call.
+    async fn wake(&self, host: &Host) -> Result<Duration> {
+        let endpoint = mcpbay::endpoint(host, NAME, Dialect::Http)?;
+        host.wait_for_status(NAME, "sleeping").await;
+        let mut lister = Client::connect(endpoint.clone(), Dialect::Http).await?;
+        lister.request("tools/list", json!({})).await?;
+        lister.close().await?;
+        ensure!(
+            host.server(NAME).await["status"] == "sleeping",
+            "listing its tools woke the server"
+        );
+
+        let start = Instant::now();
+        let mut client = Client::connect(endpoint, Dialect::Http).await?;
+        let result = client.request("tools/call", self.call.clone()).await?;
+        let elapsed = start.elapsed();
+        client.close().await?;
+        self.check(&result).map(|()| elapsed)
+    }
+
+    /// From starting the process to the result of its first call.
+    async fn start_directly(&mut self) -> Result<Duration> {
+        let start = Instant::now();
+        let command = self.direct.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        let mut process = command.spawn()?;
+        let mut input = process.stdin.take().context("the server has no input")?;
+        let mut output = BufReader::new(process.stdout.take().context("it has no output")?).lines();
+        let mut request = async |before: &str, method: &str, params: &Value| {
+            let request =
+                json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
+            input.write_all(format!("{before}{request}\n").as_bytes()).await?;
+            loop {
+                let line = output.next_line().await?.context("the server ended")?;
+                let mut message: Value = serde_json::from_str(&line)?;
+                if message["id"] == method {
+                    return anyhow::Ok(message["result"].take());
+                }
+            }
+        };
+        request("", "initialize", &initialize_params()).await?;
+        let result = request(&format!("{INITIALIZED}\n"), "tools/call", &self.call).await?;
+        let elapsed = start.elapsed();
+        process.kill().await?;
+        self.check(&result).map(|()| elapsed)
+    }
+
+    fn check(&self, result: &Value) -> Result<()> {
+        let text = result["content"][0]["text"].as_str().unwrap_or_default();
+        ensure!(result["isError"] != true && text.contains(self.answer), "wrong result: {result}");
+        Ok(())
+    }
+}
