@@ -1,1 +1,196 @@
-//! Durable records.
+//! Durable, encrypted records. It knows nothing of what they mean.
+//!
+//! sled answers reads. It does not sync its files and does not always reopen after an abrupt
+//! stop, so every change is first synced to a plain snapshot, from which it can be rebuilt.
+
+mod database;
+pub mod files;
+mod lock;
+mod recovery;
+mod sealer;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use database::Database;
+use lock::FolderLock;
+pub use lock::running_host;
+pub use sealer::Sealer;
+use snapshot::Snapshot;
+
+/// The first byte of every record.
+const FORMAT: u8 = 1;
+/// Begins the key of a record that the snapshot leaves out.
+const CACHE_MARK: &str = "~";
+
+/// Sealed records by key; `None` removes one.
+type Changes = BTreeMap<String, Option<Vec<u8>>>;
+
+/// All durable records, and how many commits led to them.
+#[derive(Default, PartialEq)]
+struct Contents {
+    revision: u64,
+    records: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    sealer: Sealer,
+    database: Database,
+    /// Its lock also orders the commits.
+    snapshot: Mutex<Snapshot>,
+    lock: FolderLock,
+}
+
+/// Records of one type. Values are encrypted; keys are not, and must hold no secret.
+pub struct Table<T> {
+    mark: &'static str,
+    name: &'static str,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<T> Table<T> {
+    pub const fn new(name: &'static str) -> Self {
+        Self { mark: "", name, record: PhantomData }
+    }
+
+    /// A table whose records can be made again, and which a crash may therefore lose.
+    pub const fn cache(name: &'static str) -> Self {
+        Self { mark: CACHE_MARK, name, record: PhantomData }
+    }
+
+    fn key(&self, key: &str) -> String {
+        format!("{}{}/{key}", self.mark, self.name)
+    }
+}
+
+/// Changes that are stored together or not at all.
+#[derive(Default)]
+pub struct Batch(Changes);
+
+impl Batch {
+    pub fn put<T: Serialize>(&mut self, table: &Table<T>, key: &str, record: &T) -> Result<()> {
+        self.0.insert(table.key(key), Some(serde_json::to_vec(record)?));
+        Ok(())
+    }
+
+    pub fn remove<T>(&mut self, table: &Table<T>, key: &str) {
+        self.0.insert(table.key(key), None);
+    }
+}
+
+impl Store {
+    /// Makes `folder` private and takes it for this process. Fails when another host has it, when
+    /// the key does not fit, or when the records are too new or beyond recovery.
+    pub fn open(folder: &Path) -> Result<Self> {
+        files::make_private_folder(folder)?;
+        let lock = FolderLock::take(folder)?;
+        let (database, contents) = recovery::open(folder)?;
+        let sealer = match contents.records.first_key_value() {
+            Some((key, record)) => {
+                let sealer = Sealer::existing(folder)?;
+                unseal(&sealer, key, record)?;
+                sealer
+            }
+            None => Sealer::for_folder(folder)?,
+        };
+        let snapshot = Mutex::new(Snapshot::write(folder, &contents)?);
+        Ok(Self(Arc::new(Shared { sealer, database, snapshot, lock })))
+    }
+
+    /// Tells commands that share the folder where this host listens. See [`running_host`].
+    pub fn announce(&self, url: &str) -> Result<()> {
+        self.0.lock.announce(url)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, table: &Table<T>, key: &str) -> Result<Option<T>> {
+        let key = table.key(key);
+        self.0.database.get(&key)?.map(|record| self.decode(&key, &record)).transpose()
+    }
+
+    /// The records whose keys begin with `prefix`, in the order of their keys.
+    pub fn scan<T: DeserializeOwned>(
+        &self,
+        table: &Table<T>,
+        prefix: &str,
+    ) -> Result<Vec<(String, T)>> {
+        let table_part = table.key("").len();
+        let found = self.0.database.scan(&table.key(prefix))?.into_iter();
+        found
+            .map(|(key, record)| Ok((key[table_part..].to_owned(), self.decode(&key, &record)?)))
+            .collect()
+    }
+
+    pub async fn put<T: Serialize>(&self, table: &Table<T>, key: &str, record: &T) -> Result<()> {
+        let mut batch = Batch::default();
+        batch.put(table, key, record)?;
+        self.commit(batch).await
+    }
+
+    pub async fn remove<T>(&self, table: &Table<T>, key: &str) -> Result<()> {
+        let mut batch = Batch::default();
+        batch.remove(table, key);
+        self.commit(batch).await
+    }
+
+    /// Returns once the batch is on disk. It goes through even if the caller stops waiting.
+    pub async fn commit(&self, batch: Batch) -> Result<()> {
+        let shared = self.0.clone();
+        tokio::task::spawn_blocking(move || shared.commit(batch))
+            .await?
+            .context("the change is not saved; check the data folder's disk and permissions")
+    }
+
+    fn decode<T: DeserializeOwned>(&self, key: &str, record: &[u8]) -> Result<T> {
+        // The parser's own message may quote a secret.
+        serde_json::from_slice(&unseal(&self.0.sealer, key, record)?)
+            .ok()
+            .with_context(|| format!("the stored record `{key}` is not what this version expects"))
+    }
+}
+
+impl Shared {
+    fn commit(&self, Batch(mut changes): Batch) -> Result<()> {
+        for (key, record) in &mut changes {
+            if let Some(record) = record {
+                *record = [&[FORMAT], &self.sealer.seal(key, record)[..]].concat();
+            }
+        }
+        let mut snapshot = self.snapshot.lock();
+        if changes.keys().all(|key| key.starts_with(CACHE_MARK)) {
+            return self.database.apply(&changes, snapshot.revision());
+        }
+        if snapshot.is_bloated() {
+            snapshot.rewrite(&self.database.contents()?)?;
+        }
+        snapshot.append(&changes, |revision| self.database.apply(&changes, revision))
+    }
+}
+
+fn unseal(sealer: &Sealer, key: &str, record: &[u8]) -> Result<Vec<u8>> {
+    let (&format, sealed) = record.split_first().context("a stored record is empty")?;
+    check_format(format.into())?;
+    sealer.open(key, sealed)
+}
+
+/// The folder was written by a later release.
+#[derive(Debug, thiserror::Error)]
+#[error("the data folder has format {0} and this mcpbay reads up to {FORMAT}; update mcpbay")]
+struct TooNew(u64);
+
+fn check_format(format: u64) -> Result<()> {
+    ensure!(format <= FORMAT.into(), TooNew(format));
+    Ok(())
+}

@@ -1,0 +1,117 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::TempDir;
+
+use super::*;
+
+const NOTES: Table<String> = Table::new("notes");
+
+/// A closed store that holds `a` and `b`.
+async fn written() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    for key in ["a", "b", "gone"] {
+        store.put(&NOTES, key, &format!("hunter22-{key}")).await.unwrap();
+    }
+    store.remove(&NOTES, "gone").await.unwrap();
+    folder
+}
+
+#[track_caller]
+fn check_whole(folder: &TempDir) {
+    let notes = Store::open(folder.path()).unwrap().scan(&NOTES, "").unwrap();
+    assert_eq!(notes, ["a", "b"].map(|key| (key.to_owned(), format!("hunter22-{key}"))));
+}
+
+#[track_caller]
+fn check_refused(folder: &TempDir, expected: &str) {
+    let error = format!("{:#}", Store::open(folder.path()).err().expect("a refusal"));
+    assert!(error.contains(expected), "{error}");
+}
+
+#[tokio::test]
+async fn records_come_back_and_are_private() {
+    let folder = written().await;
+    check_whole(&folder);
+    for file in ["db/db", "snapshot.jsonl"] {
+        let bytes = fs::read(folder.path().join(file)).unwrap();
+        assert!(memchr::memmem::find(&bytes, b"hunter22").is_none());
+    }
+    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("."), mode("secret.key")), (0o700, 0o600));
+}
+
+#[tokio::test]
+async fn either_copy_mends_the_other() {
+    let folder = written().await;
+    for file in ["db/db", "snapshot.jsonl", "db/conf"] {
+        for damage in [&b"damaged beyond repair\n"[..], b""] {
+            fs::write(folder.path().join(file), damage).unwrap();
+            check_whole(&folder);
+        }
+    }
+    fs::remove_dir_all(folder.path().join("db")).unwrap();
+    check_whole(&folder);
+}
+
+#[tokio::test]
+async fn a_commit_cut_short_is_dropped() {
+    let folder = written().await;
+    let path = folder.path().join("snapshot.jsonl");
+    fs::write(&path, fs::read_to_string(&path).unwrap() + r#"{"format":1,"rev"#).unwrap();
+    fs::remove_dir_all(folder.path().join("db")).unwrap();
+    check_whole(&folder);
+}
+
+#[tokio::test]
+async fn a_lost_store_is_never_replaced_by_an_empty_one() {
+    let folder = written().await;
+    fs::write(folder.path().join("db/db"), "").unwrap();
+    fs::remove_file(folder.path().join("snapshot.jsonl")).unwrap();
+    check_refused(&folder, "restore either from a backup");
+    check_refused(&folder, "restore either from a backup");
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let folder = written().await;
+    fs::write(folder.path().join("snapshot.jsonl"), "{\"format\":2}\n").unwrap();
+    check_refused(&folder, "update mcpbay");
+}
+
+#[tokio::test]
+async fn a_wrong_or_missing_key_is_refused() {
+    let folder = written().await;
+    let path = folder.path().join("secret.key");
+    fs::write(&path, crate::text::random_token()).unwrap();
+    check_refused(&folder, "does not open with this secret key");
+    fs::remove_file(&path).unwrap();
+    check_refused(&folder, "restore secret.key");
+    assert!(!path.exists());
+}
+
+#[tokio::test]
+async fn a_second_host_is_told_of_the_first() {
+    let folder = written().await;
+    let first = Store::open(folder.path()).unwrap();
+    first.announce("http://127.0.0.1:1").unwrap();
+    check_refused(&folder, &format!("process {}, http://127.0.0.1:1", std::process::id()));
+    assert_eq!(running_host(folder.path()).unwrap(), "http://127.0.0.1:1");
+    drop(first);
+    assert_eq!(running_host(folder.path()), None);
+}
+
+#[tokio::test]
+async fn the_snapshot_does_not_grow_without_end() {
+    let folder = written().await;
+    let store = Store::open(folder.path()).unwrap();
+    for _ in 0..30 {
+        store.put(&NOTES, "large", &"x".repeat(30_000)).await.unwrap();
+    }
+    store.remove(&NOTES, "large").await.unwrap();
+    drop(store);
+    assert!(fs::metadata(folder.path().join("snapshot.jsonl")).unwrap().len() < 450_000);
+    fs::remove_dir_all(folder.path().join("db")).unwrap();
+    check_whole(&folder);
+}
