@@ -18,7 +18,7 @@ pub struct Launch {
     folder: TempDir,
     binary: Option<PathBuf>,
     arguments: Vec<OsString>,
-    environment: Vec<(OsString, OsString)>,
+    environment: Vec<(String, Option<OsString>)>,
 }
 
 impl Launch {
@@ -61,7 +61,13 @@ impl Launch {
 
     /// Sets a variable for the host and for its CLI commands.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.environment.push((name.into(), value.as_ref().to_owned()));
+        self.environment.push((name.into(), Some(value.as_ref().to_owned())));
+        self
+    }
+
+    /// Keeps a variable of the test's own environment from the host.
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.environment.push((name.into(), None));
         self
     }
 
@@ -91,14 +97,19 @@ impl Launch {
             .env("MCPBAY_DATA_DIR", self.data_dir())
             .env("MCPBAY_CACHE_DIR", tools::root().join("plugin-cache"))
             .env("MCPBAY_RUNTIME", "process")
-            .env("DOCKER_HOST", format!("unix://{}/no-engine.sock", self.dir().display()))
-            .envs(self.environment.iter().cloned());
+            .env("DOCKER_HOST", format!("unix://{}/no-engine.sock", self.dir().display()));
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {
         let (_, value) = self.environment.iter().rfind(|(each, _)| each == name)?;
-        Some(value.to_string_lossy().into())
+        Some(value.as_ref()?.to_string_lossy().into())
     }
 
     pub(super) fn spawn(&self) -> Background {

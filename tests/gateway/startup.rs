@@ -1,0 +1,86 @@
+//! What an operator sees on starting the host, rightly or wrongly.
+
+use std::fs;
+use std::net::TcpListener;
+
+use mcpbay_tests::client::Reply;
+use mcpbay_tests::{Host, Wire, eventually, fixture, http};
+use serde_json::json;
+
+use crate::common::*;
+
+#[tokio::test]
+async fn start_up_prints_each_endpoint_and_the_client_key_but_never_the_admin_key() {
+    let host =
+        Host::serving(json!({"notes": fixture::stdio(&[]), "diary": fixture::stdio(&[])})).await;
+    let expected =
+        [host.mcp_url("notes"), host.mcp_url("diary"), format!("Bearer {}", host.client_key())];
+    eventually("all is printed", async || {
+        expected.iter().all(|words| host.process.stdout().contains(words))
+    })
+    .await;
+    assert_ne!(host.client_key(), host.admin_key());
+    assert_omits(&host.output(), &[&host.admin_key()]);
+}
+
+#[tokio::test]
+async fn health_checks_need_no_key() {
+    let host = Host::builder().start().await;
+    for path in ["healthz", "readyz"] {
+        assert_eq!(Reply::to(http().get(format!("{}/{path}", host.url))).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_prefix_can_differ_from_the_name() {
+    let host = notes(&[], json!({"prefix": "n"})).await;
+    assert_echoes(&host.client("n").connect(Wire::Http).await).await;
+    assert_eq!(host.client("notes").initialize().await.status, 404);
+}
+
+#[tokio::test]
+async fn the_default_plugins_are_listed() {
+    let host = Host::builder().start().await;
+    let plugins = host.cli(&["plugin", "list", "--json"]).await.json();
+    let names: Vec<_> =
+        plugins.as_array().unwrap().iter().map(|plugin| plugin["name"].as_str().unwrap()).collect();
+    for name in ["stdio-bridge", "streamable-http", "sse"] {
+        assert!(names.contains(&name), "{names:?}");
+    }
+    assert!(names.iter().any(|name| name.starts_with("import-")), "{names:?}");
+}
+
+#[tokio::test]
+async fn a_missing_file_is_named() {
+    assert_explains(
+        &Host::builder().args(["nowhere.json"]).run_to_end().await.failure(),
+        &["nowhere.json"],
+    );
+}
+
+#[tokio::test]
+async fn broken_json_is_located() {
+    let launch = Host::builder().args(["broken.json"]);
+    fs::write(
+        launch.dir().join("broken.json"),
+        "{\n  \"mcpServers\": {\n    \"notes\": {\"command\": \"x\" \"args\": ]}\n  }\n}\n",
+    )
+    .unwrap();
+    assert_explains(&launch.run_to_end().await.failure(), &["broken.json", "line 3", "column"]);
+}
+
+#[tokio::test]
+async fn a_taken_port_is_named_with_the_flag_that_changes_it() {
+    let squatter = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = squatter.local_addr().unwrap().to_string();
+    let message = Host::builder().args(["--listen", &address]).run_to_end().await.failure();
+    assert_explains(&message, &[&address, "in use", "--listen"]);
+}
+
+#[tokio::test]
+async fn a_data_folder_in_use_is_named_and_its_host_serves_on() {
+    let host = notes(&[], json!({})).await;
+    let second = Host::builder().env("MCPBAY_DATA_DIR", host.data_dir()).run_to_end().await;
+    assert_explains(&second.failure(), &[host.data_dir().to_str().unwrap(), "--data-dir"]);
+    assert_echoes(&host.client("notes").connect(Wire::Http).await).await;
+}
