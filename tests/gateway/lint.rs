@@ -6,13 +6,19 @@ use mcpbay_tests::process::run;
 use mcpbay_tests::{paths, tools};
 
 fn check(command: &mut Command) {
-    let folders = ["tests", "examples"].into_iter().filter(|folder| paths::workspace().join(folder).exists());
+    let folders =
+        ["tests", "examples"].into_iter().filter(|folder| paths::workspace().join(folder).exists());
     run(command.args(folders).current_dir(paths::workspace())).success();
 }
 
 #[test]
 fn javascript_is_clean() {
-    check(tools::biome().args(["ci", "--error-on-warnings", "--config-path", "tests/tools/biome-rules.json"]));
+    check(tools::biome().args([
+        "ci",
+        "--error-on-warnings",
+        "--config-path",
+        "tests/tools/biome-rules.json",
+    ]));
 }
 
 #[test]

@@ -251,15 +251,8 @@ impl Client {
 
 /// An HTTP client that follows no redirect and uses no proxy. It trusts no certificate, as loading them is slow.
 pub fn http() -> reqwest::Client {
-    crypto().install_default().ok();
     let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
     builder.tls_certs_only([]).build().unwrap()
-}
-
-/// The cryptography that the tests give rustls.
-#[expect(deprecated, reason = "ring builds quickly, and loopback needs no post-quantum keys")]
-pub fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 /// A JSON-RPC request.
