@@ -1,13 +1,243 @@
-//! Starts, limits and ends containers and processes. It knows nothing of MCP.
+//! Installs, starts, limits and ends containers and processes. It knows nothing of MCP.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+mod backend;
+mod docker;
+mod download;
+mod install;
+mod limits;
+mod paths;
+mod process;
+mod recipe;
 mod running;
+mod settings;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use sha2::{Digest, Sha256};
+
+pub use backend::{Backend, Job};
+pub use download::DownloadSettings;
+pub use install::{Defaults, Entry, Install, RuntimeKind};
+pub use limits::{Limit, LimitSettings, Limits};
+pub use recipe::Recipe;
 pub use running::{Access, Dial, Exit, Running, Stream};
+pub use settings::{Mount, Release, RuntimeChoice, RuntimeSettings};
 
-/// The keys of a server's entry that concern its runtime.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RuntimeSettings {}
+use crate::definition::Target;
+
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+
+pub struct RuntimeOptions {
+    pub data_dir: PathBuf,
+    /// Further folders of the host's that no server may see, such as the plugin cache.
+    pub private: Vec<PathBuf>,
+    /// For servers that set no `runtime`.
+    pub default: RuntimeChoice,
+}
+
+/// Both runtimes. Errors are worded to follow a server's name, and have its secrets masked.
+pub struct Runtimes {
+    default: RuntimeChoice,
+    private: Vec<PathBuf>,
+    process: process::Processes,
+    docker: docker::Docker,
+}
+
+impl Runtimes {
+    pub fn new(options: RuntimeOptions) -> Result<Self> {
+        let resolve = |folder: &PathBuf| {
+            (std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize()))
+                .with_context(|| format!("cannot use the folder {folder:?}"))
+        };
+        let data_dir = resolve(&options.data_dir)?;
+        let mut private = options.private.iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        private.retain(|folder| !folder.starts_with(&data_dir));
+        private.insert(0, data_dir.clone());
+        Ok(Self {
+            default: options.default,
+            process: process::Processes::new(&data_dir, &private),
+            docker: docker::Docker::new(&data_dir, &private),
+            private,
+        })
+    }
+
+    /// Clears away what an earlier host left behind. Call it once, before any install or start.
+    pub async fn reclaim(&self) {
+        for backend in self.in_reach().await {
+            if let Err(error) = backend.reclaim().await {
+                tracing::warn!("cannot clear away what the last run left: {error:#}");
+            }
+        }
+    }
+
+    /// Makes a server ready to start, beside its other installs.
+    ///
+    /// If `previous` is an install of the same thing and is still there, the result has its id
+    /// and its code, and no network is used. Dropping the future stops the work.
+    pub async fn install(&self, job: Job<'_>, previous: Option<&Install>) -> Result<Install> {
+        self.prepare(job, previous, true).await.map_err(|error| masked(job, &error))
+    }
+
+    /// Installs the newest versions that the command allows, in the runtime of `current`.
+    pub async fn upgrade(&self, job: Job<'_>, current: &Install) -> Result<Install> {
+        self.prepare(job, Some(current), false).await.map_err(|error| masked(job, &error))
+    }
+
+    /// Starts one process or container. `install` must come from the same definition.
+    pub async fn start(&self, job: Job<'_>, install: &Install, team: &str) -> Result<Running> {
+        let started = self.backend(install.runtime).start(job, install, team).await;
+        started.map_err(|error| masked(job, &error))
+    }
+
+    /// Deletes each of the server's installs but `keep`. None of them may be running or under way.
+    pub async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()> {
+        for backend in self.in_reach().await {
+            backend.prune(server, keep).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes all the installs of a stopped server, and if asked, its data for every team.
+    pub async fn purge(&self, server: &str, with_data: bool) -> Result<()> {
+        for backend in self.in_reach().await {
+            backend.prune(server, &[]).await?;
+            if with_data {
+                backend.delete_data(server).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prepare(
+        &self,
+        job: Job<'_>,
+        previous: Option<&Install>,
+        reuse: bool,
+    ) -> Result<Install> {
+        let recipe = match &job.definition.target {
+            Target::Command(command) => Recipe::new(job.plugin, command, job.settings()).await?,
+            Target::Image(_) => None,
+            Target::Remote(_) => bail!("it is a remote server, with nothing to install"),
+        };
+        let package = recipe.as_ref().and_then(Recipe::package_words);
+        let runtime = self.choose(job, package.is_some(), previous).await?;
+        let backend = self.backend(runtime);
+        let defaults = recipe.as_ref().map(Recipe::defaults).unwrap_or_default();
+        let mut install = Install {
+            id: format!("{:012x}", rand::random::<u64>() >> 16),
+            runtime,
+            fingerprint: fingerprint(job, package),
+            paths: paths::given_to(job, package.map_or(1, <[_]>::len), &self.private)?,
+            limits: Limits::new(job.settings().limits, defaults.headed),
+            defaults,
+            ..Install::default()
+        };
+        backend.assess(job, &mut install).await?;
+
+        let same =
+            |old: &&Install| old.runtime == runtime && old.fingerprint == install.fingerprint;
+        match previous.filter(same).filter(|_| reuse) {
+            Some(old) if backend.holds(job.server, old).await? => {
+                let Install { id, locked, versions, image, entry, .. } = old.clone();
+                install = Install { id, locked, versions, image, entry, ..install };
+            }
+            lost => {
+                if lost.is_some_and(|old| old.locked) {
+                    job.log.write("its install is gone, so it is made again; versions may differ");
+                }
+                backend.install(job, recipe.as_ref(), &mut install).await?;
+            }
+        }
+        for Mount { target, read_only, .. } in &install.paths {
+            let access = if *read_only { "read" } else { "read and write" };
+            job.log.write(&format!("it may {access} {target}"));
+        }
+        Ok(install)
+    }
+
+    async fn choose(
+        &self,
+        job: Job<'_>,
+        is_package: bool,
+        previous: Option<&Install>,
+    ) -> Result<RuntimeKind> {
+        let settings = job.settings();
+        if let Target::Image(_) = job.definition.target {
+            ensure!(
+                settings.runtime.unwrap_or(self.default) != RuntimeChoice::Process,
+                "it is an image, which only Docker can run; set `\"runtime\": \"docker\"` for it"
+            );
+            return Ok(RuntimeKind::Docker);
+        }
+        let needs_this_machine = || {
+            let mut texts = job.words().iter().chain(job.given_env().values());
+            settings.network.is_none()
+                && texts.any(|text| LOOPBACK.iter().any(|name| text.contains(name)))
+        };
+        let default = if settings.is_unconfined() { RuntimeChoice::Process } else { self.default };
+        let in_docker = match settings.runtime.unwrap_or(default) {
+            RuntimeChoice::Docker => true,
+            RuntimeChoice::Process => false,
+            RuntimeChoice::Auto if settings.is_unconfined() => false,
+            RuntimeChoice::Auto if settings.base_image.is_some() => true,
+            RuntimeChoice::Auto if !is_package || needs_this_machine() => false,
+            // An engine that comes or goes must not move a server away from its data.
+            RuntimeChoice::Auto => match previous.filter(|old| old.locked) {
+                Some(old) => old.runtime == RuntimeKind::Docker,
+                None => self.docker.suits(job).await,
+            },
+        };
+        ensure!(
+            !(in_docker && settings.is_unconfined()),
+            "`unconfined` is for the process runtime; remove it or `\"runtime\": \"docker\"`"
+        );
+        Ok(if in_docker { RuntimeKind::Docker } else { RuntimeKind::Process })
+    }
+
+    fn backend(&self, runtime: RuntimeKind) -> &dyn Backend {
+        match runtime {
+            RuntimeKind::Process => &self.process,
+            RuntimeKind::Docker => &self.docker,
+        }
+    }
+
+    async fn in_reach(&self) -> Vec<&dyn Backend> {
+        let docker = self.docker.answers().await.then_some(&self.docker as &dyn Backend);
+        [&self.process as &dyn Backend].into_iter().chain(docker).collect()
+    }
+}
+
+/// A digest of all that decides which code is installed.
+fn fingerprint(job: Job<'_>, package: Option<&[String]>) -> String {
+    let what = match &job.definition.target {
+        Target::Image(image) => std::slice::from_ref(&image.image),
+        _ => package.or(job.words().get(..1)).unwrap_or_default(),
+    };
+    let RuntimeSettings { variant, base_image, node_version, python_version, .. } = job.settings();
+    let settings = (variant, base_image, node_version, python_version);
+    let asked = serde_json::json!([job.plugin.name(), what, settings]);
+    format!("{:x}", Sha256::digest(asked.to_string()))
+}
+
+fn masked(job: Job<'_>, error: &anyhow::Error) -> anyhow::Error {
+    anyhow::Error::msg(job.log.redact(&format!("{error:#}")))
+}
+
+/// Turns a server's id or a team's name into a distinct name for a folder, image or volume.
+fn safe_name(name: &str) -> String {
+    let is_plain = |letter: &char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
+    if (1..=48).contains(&name.len())
+        && name.split('-').all(|part| !part.is_empty() && part.chars().all(|c| is_plain(&c)))
+    {
+        return name.to_owned();
+    }
+    let readable: String = name.to_ascii_lowercase().chars().filter(is_plain).take(30).collect();
+    format!("{readable}0_{}", &format!("{:x}", Sha256::digest(name))[..16])
+}
+
+/// The `private` folders that lie inside a mount, each at the place where the server would see it.
+fn places_to_mask(mount: &Mount, private: &[PathBuf]) -> Vec<PathBuf> {
+    let inside = private.iter().filter_map(|folder| folder.strip_prefix(&mount.source).ok());
+    inside.map(|rest| Path::new(&mount.target).join(rest)).collect()
+}

@@ -1,0 +1,103 @@
+//! What each runtime does for the common part.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Install, Recipe, Running, RuntimeSettings};
+use crate::definition::{Definition, Target};
+use crate::plugin::Plugin;
+use crate::server_log::ServerLog;
+
+/// The server that a request to a runtime is about.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// Its id, which names its folders, images and volumes for as long as it exists.
+    pub server: &'a str,
+    /// With its references resolved.
+    pub definition: &'a Definition,
+    /// Its transport plugin, which may hold launch recipes.
+    pub plugin: &'a Arc<Plugin>,
+    pub log: &'a ServerLog,
+}
+
+/// Any of these futures may be dropped, and must then leave nothing running.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Fetches the code, and records `locked` and `image`, or what [`Recipe::locate`] does.
+    async fn install(
+        &self,
+        job: Job<'_>,
+        recipe: Option<&Recipe>,
+        install: &mut Install,
+    ) -> Result<()>;
+
+    /// Says, without the network, whether the install is still there.
+    async fn holds(&self, server: &str, install: &Install) -> Result<bool>;
+
+    /// Refuses settings that it cannot honour, and records `confinement`, `unenforced` and
+    /// `notes`. It comes before `install`, and before each reuse.
+    async fn assess(&self, job: Job<'_>, install: &mut Install) -> Result<()>;
+
+    async fn start(&self, job: Job<'_>, install: &Install, team: &str) -> Result<Running>;
+
+    /// Deletes each of the server's installs that is not in `keep`.
+    async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()>;
+
+    /// Deletes the server's volumes, for every team.
+    async fn delete_data(&self, server: &str) -> Result<()>;
+
+    /// Clears away what an earlier host with this data folder left behind, and only that.
+    async fn reclaim(&self) -> Result<()>;
+}
+
+impl<'a> Job<'a> {
+    pub fn settings(&self) -> &'a RuntimeSettings {
+        &self.definition.settings.runtime
+    }
+
+    /// The command as it was written, or an image's inner command.
+    pub fn words(&self) -> &'a [String] {
+        match &self.definition.target {
+            Target::Command(command) => &command.command,
+            Target::Image(image) => &image.command,
+            Target::Remote(_) => &[],
+        }
+    }
+
+    /// The variables that the operator gave.
+    pub fn given_env(&self) -> &'a BTreeMap<String, String> {
+        match &self.definition.target {
+            Target::Command(command) => &command.env,
+            Target::Image(image) => &image.env,
+            Target::Remote(_) => const { &BTreeMap::new() },
+        }
+    }
+
+    pub fn cwd(&self) -> Option<&'a str> {
+        match &self.definition.target {
+            Target::Command(command) => command.cwd.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// What to run: the installed entry point, if there is one, with the server's arguments.
+    pub fn argv(&self, install: &Install) -> Vec<String> {
+        match &install.entry {
+            Some(entry) => {
+                [&entry.argv[..], self.words().get(entry.arguments_from..).unwrap_or(&[])].concat()
+            }
+            None => self.words().to_vec(),
+        }
+    }
+
+    /// The recipe's variables, and over them the operator's. `home` is the team's volume.
+    pub fn env(&self, install: &Install, home: &str) -> BTreeMap<String, String> {
+        let mut env = install.defaults.env.clone();
+        env.values_mut().for_each(|value| *value = value.replace("{home}", home));
+        env.extend(self.given_env().clone());
+        env
+    }
+}

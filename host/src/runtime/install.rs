@@ -1,0 +1,77 @@
+//! The record of one install of one server.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Limit, Limits, Mount};
+use crate::definition::{Settings, Sharing};
+
+/// It holds no argument and no variable of the operator's, so it may be stored and shown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Install {
+    /// Tells it from the server's other installs. Lower-case hexadecimal.
+    pub id: String,
+    pub runtime: RuntimeKind,
+    /// A digest of what was asked for. Another digest needs another install.
+    pub fingerprint: String,
+    /// The code cannot change under it. False for a program that was on the machine already.
+    pub locked: bool,
+    /// Each package and its exact version, the server's own first.
+    pub versions: Vec<(String, String)>,
+    /// The id of the image.
+    pub image: Option<String>,
+    /// Absent when the command runs as it is written.
+    pub entry: Option<Entry>,
+    pub defaults: Defaults,
+    /// What it can reach on this machine: the paths that its command names, then its `mounts`.
+    pub paths: Vec<Mount>,
+    /// What contains it: `container`, `namespaces`, `landlock`, `seatbelt` or `none`.
+    pub confinement: String,
+    pub limits: Limits,
+    /// Those of `limits` that this machine cannot enforce.
+    pub unenforced: Vec<Limit>,
+    /// What else the operator should know, a sentence each.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RuntimeKind {
+    #[default]
+    Process,
+    Docker,
+}
+
+/// The installed entry point.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    /// Replaces the words of the command before `arguments_from`.
+    pub argv: Vec<String>,
+    pub arguments_from: usize,
+    /// Folders that go first on `PATH`.
+    pub path: Vec<String>,
+    /// Programs outside the install that it runs.
+    pub interpreters: Vec<String>,
+}
+
+/// What the launch recipe knows about the package.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Defaults {
+    pub env: BTreeMap<String, String>,
+    pub max_concurrency: Option<NonZeroU32>,
+    pub sharing: Option<Sharing>,
+    pub headed: bool,
+}
+
+impl Defaults {
+    /// Fills in what the operator left open.
+    pub fn apply(&self, settings: &mut Settings) {
+        settings.max_concurrency = settings.max_concurrency.or(self.max_concurrency);
+        settings.sharing = settings.sharing.or(self.sharing);
+    }
+}

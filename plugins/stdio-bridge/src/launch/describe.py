@@ -1,0 +1,26 @@
+"""Prints what is installed in the running interpreter's environment, as JSON."""
+
+import json
+import sys
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+
+
+def describe(found: Distribution) -> "dict[str, object]":
+    origin = json.loads(found.read_text("direct_url.json") or "{}")
+    files = found.files or []
+    return {
+        "name": found.metadata["Name"],
+        "version": found.version,
+        "direct": bool(origin),
+        "commit": origin.get("vcs_info", {}).get("commit_id"),
+        "programs": [f.name for f in files if f.parts[0] == ".." and f.parent.name == "bin"],
+    }
+
+
+report = {
+    "environment": sys.prefix,
+    "interpreter": str(Path(sys.executable).resolve()),
+    "distributions": [describe(found) for found in distributions()],
+}
+json.dump(report, sys.stdout)

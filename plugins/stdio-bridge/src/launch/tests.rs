@@ -1,0 +1,1 @@
+//! Commands as people write them, and what is made of them.
