@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::admin;
 use crate::plugin::{PluginOptions, Plugins};
 
 #[derive(clap::Args)]
@@ -19,6 +20,9 @@ pub struct Options {
     #[arg(long, global = true, env = "MCPBAY_DISABLE_PLUGIN", value_name = "NAME")]
     #[arg(value_delimiter = ',')]
     disable_plugin: Vec<String>,
+    /// Where a running host listens [default: the host that runs on the data folder]
+    #[arg(long, global = true, env = "MCPBAY_URL", value_name = "URL", hide_env_values = true)]
+    host_url: Option<String>,
     /// error, warn, info or debug
     #[arg(long, global = true, env = "MCPBAY_LOG_LEVEL", value_name = "LEVEL")]
     #[arg(default_value = "info")]
@@ -35,11 +39,19 @@ impl Options {
         }
     }
 
+    pub fn cache_dir(&self) -> Result<PathBuf> {
+        self.cache_dir.clone().map_or_else(|| Ok(self.data_dir()?.join("cache")), Ok)
+    }
+
+    /// Finds the running host.
+    pub fn admin(&self) -> Result<admin::Client> {
+        admin::Client::find(self.host_url.as_deref(), &self.data_dir()?)
+    }
+
     pub fn load_plugins(&self) -> Result<Plugins> {
-        let data_dir = self.data_dir()?;
         Plugins::load(&PluginOptions {
-            folder: data_dir.join("plugins"),
-            cache_dir: self.cache_dir.clone().unwrap_or_else(|| data_dir.join("cache")),
+            folder: self.data_dir()?.join("plugins"),
+            cache_dir: self.cache_dir()?,
             disabled: self.disable_plugin.clone(),
         })
     }

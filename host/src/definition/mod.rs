@@ -1,18 +1,29 @@
 //! What the operator says about a server. Strings may still hold `${NAME}` references.
 
+mod check;
+pub mod prefix;
+mod references;
+mod secrets;
 mod settings;
+mod strings;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use check::header;
+pub use references::{Unresolved, is_reference_name};
+pub use secrets::MASK;
 pub use settings::{Protocol, Seconds, Settings, Sharing, Strategy};
+use strings::Place;
 
 /// The team that exists from the start.
 pub const DEFAULT_TEAM: &str = "default";
 
-/// It has no `Debug`, because it holds secrets.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// One server.
+// It has no `Debug`, because it holds secrets.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Definition {
     pub name: String,
     #[serde(default = "enabled_by_default", skip_serializing_if = "Clone::clone")]
@@ -23,7 +34,7 @@ pub struct Definition {
     pub settings: Settings,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Target {
     Command(Command),
@@ -31,7 +42,7 @@ pub enum Target {
     Remote(Remote),
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Command {
     /// The program and its arguments.
     pub command: Vec<String>,
@@ -41,7 +52,7 @@ pub struct Command {
     pub cwd: Option<String>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     pub image: String,
     /// Replaces the image's command unless empty.
@@ -53,7 +64,7 @@ pub struct Image {
     pub env: BTreeMap<String, String>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Remote {
     pub url: String,
     /// The transport plugin to try first.
