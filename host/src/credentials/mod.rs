@@ -1,5 +1,104 @@
-//! Secrets, OAuth grants and their refresh. It knows no provider's quirks.
+//! Logins to remote servers: OAuth grants, tokens and their refresh. It knows no provider's
+//! quirks, and leaves discovery, registration and the choice of scopes to auth plugins.
 
+mod advisers; // A server's auth plugins.
+mod fetch; // HTTP under the guard.
+mod flow; // A login by browser.
+mod grants; // The standard OAuth requests.
+mod guard; // Which URLs an upstream may send us to.
+mod keeper; // Every change to a login's credentials.
+mod lease; // When to renew.
+mod login; // What connections and operators see of a login.
+mod page; // What the browser is shown.
+mod record; // What is stored.
+mod server; // The logins of one server.
 mod settings;
+mod signer; // JWTs.
+mod vault; // Where records are stored.
 
-pub use settings::{AuthSettings, OAuthSettings};
+use std::sync::{Arc, Weak};
+
+use anyhow::{Result, ensure};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+pub use flow::{Callback, Finished};
+pub use guard::{is_confidential, is_loopback};
+pub use login::{Login, LoginState, LoginStatus};
+pub use page::page;
+pub use record::Record;
+pub use server::{Logins, Protected};
+pub use settings::{AuthSettings, OAuthSettings, UrlOrSwitch};
+pub use vault::{Lock, Vault};
+
+use crate::plugin::Plugins;
+use crate::store::Store;
+
+/// Every login of this process.
+pub struct Credentials {
+    vault: Arc<dyn Vault>,
+    plugins: Arc<Plugins>,
+    servers: Mutex<Vec<Weak<Logins>>>,
+}
+
+impl Credentials {
+    pub fn new(vault: Arc<dyn Vault>, plugins: Arc<Plugins>) -> Arc<Self> {
+        Arc::new(Self { vault, plugins, servers: Mutex::default() })
+    }
+
+    pub fn in_store(store: Store, plugins: Arc<Plugins>) -> Arc<Self> {
+        Self::new(Arc::new(vault::StoreVault::new(store)), plugins)
+    }
+
+    /// Fails when the settings cannot work, or would send credentials over plain HTTP.
+    pub fn for_server(&self, server: Protected<'_>) -> Result<Arc<Logins>> {
+        let logins = Arc::new(Logins::new(server, self.vault.clone(), self.plugins.clone())?);
+        let mut servers = self.servers.lock();
+        servers.retain(|known| known.strong_count() > 0);
+        servers.push(Arc::downgrade(&logins));
+        Ok(logins)
+    }
+
+    /// Ends the flow that a callback's query belongs to. Returns `None` if there is none.
+    pub async fn finish(&self, query: &str) -> Option<Finished> {
+        flow::finish(self.logins(), query).await
+    }
+
+    pub fn ensure_no_pending_flow(&self, id: &str) -> Result<()> {
+        let is_pending = |login: &Arc<Login>| login.server.id == id && login.is_pending();
+        ensure!(
+            !self.logins().iter().any(is_pending),
+            "a login to this server is pending; finish it, or run `mcpbay server authorize {id} \
+             --cancel`"
+        );
+        Ok(())
+    }
+
+    /// Erases every login of a server. Tokens are revoked too, if its [`Logins`] still live.
+    pub async fn forget(&self, id: &str) -> Result<()> {
+        let keys = self.vault.keys(&server::key_prefix(id))?;
+        for logins in self.servers() {
+            let stored = Vec::from_iter(keys.iter().filter_map(|key| logins.by_key(key)));
+            join_all(stored.iter().map(|login| login.log_out())).await;
+        }
+        for key in keys {
+            let _lock = self.vault.lock(&key).await?;
+            self.vault.save(&key, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no refresh is in flight, and starts no more in the background. A process that
+    /// ended in the middle of one would lose a rotated token.
+    pub async fn settle(&self) {
+        join_all(self.logins().iter().map(|login| login.settle())).await;
+    }
+
+    fn servers(&self) -> Vec<Arc<Logins>> {
+        self.servers.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn logins(&self) -> Vec<Arc<Login>> {
+        self.servers().iter().flat_map(|logins| logins.all()).collect()
+    }
+}

@@ -111,23 +111,3 @@ pub struct SigningKey {
     /// The `kid` of each JWT.
     pub key_id: Option<String>,
 }
-
-impl AuthSettings {
-    /// Every value that no log, error or API reply may show.
-    pub fn secrets_mut(&mut self) -> Vec<&mut String> {
-        let mut secrets = Vec::new();
-        secrets.extend(self.oauth.as_mut().and_then(|oauth| oauth.client_secret.as_mut()));
-        secrets.extend(self.signing_key.as_mut().map(|key| &mut key.pem));
-        let plugin_settings = self.auth.as_mut().and_then(|auth| auth.settings.as_mut());
-        let mut unvisited = Vec::from_iter(plugin_settings.into_iter().flat_map(Map::values_mut));
-        while let Some(value) = unvisited.pop() {
-            match value {
-                Value::String(text) => secrets.push(text),
-                Value::Array(items) => unvisited.extend(items),
-                Value::Object(members) => unvisited.extend(members.values_mut()),
-                _ => {}
-            }
-        }
-        secrets
-    }
-}

@@ -1,0 +1,140 @@
+//! The logins of one version of one remote server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use parking_lot::Mutex;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use url::Url;
+use url::form_urlencoded::{self, Serializer};
+
+use super::advisers::Advisers;
+use super::settings::GrantType;
+use super::{AuthSettings, Login, OAuthSettings, Vault};
+use crate::definition::DEFAULT_TEAM;
+use crate::plugin::Plugins;
+use crate::server_log::ServerLog;
+
+/// A remote server, with its `${NAME}` references resolved.
+pub struct Protected<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub url: &'a Url,
+    pub headers: &'a HeaderMap,
+    pub settings: &'a AuthSettings,
+    pub log: &'a ServerLog,
+}
+
+pub struct Logins {
+    server: Arc<Server>,
+    key_prefix: String,
+    by_key: Mutex<HashMap<String, Arc<Login>>>,
+}
+
+/// What a server's logins share.
+pub(super) struct Server {
+    pub id: String,
+    pub name: String,
+    pub oauth: OAuthSettings,
+    /// The operator gave an `Authorization` header and asked for nothing else, so a 401 means that
+    /// the header is wrong.
+    pub has_own_credentials: bool,
+    pub advisers: Advisers,
+    pub vault: Arc<dyn Vault>,
+    pub log: ServerLog,
+}
+
+impl Logins {
+    pub(super) fn new(
+        Protected { id, name, url, headers, settings, log }: Protected<'_>,
+        vault: Arc<dyn Vault>,
+        plugins: Arc<Plugins>,
+    ) -> Result<Self> {
+        let advisers = Advisers::new(plugins, url, settings)?;
+        let is_safe = advisers.lent.guard.server_is_safe();
+        let asks_for_login = settings.oauth.is_some() || settings.auth.is_some();
+        ensure!(
+            is_safe || (headers.is_empty() && url.password().is_none() && !asks_for_login),
+            "its headers or credentials would cross plain HTTP; use an https URL, or set \
+             `allowHttp` to true"
+        );
+        let oauth = settings.oauth.clone().unwrap_or_default();
+        ensure!(
+            oauth.client_id.is_some() || oauth.client_secret.is_none(),
+            "`oauth.client_secret` needs `oauth.client_id` beside it"
+        );
+
+        // Tokens are filed under all that they were granted for, so no edit can misdirect them.
+        let identity = json!([
+            (url.as_str(), is_safe, settings.auth.as_ref().map(|auth| &auth.plugin)),
+            (&oauth.client_id, &oauth.scope, oauth.grant_type, &oauth.authorization_params),
+            (&oauth.issuer, &oauth.resource, &oauth.token_endpoint),
+        ]);
+        let key_prefix =
+            format!("{}{:.24x}/", key_prefix(id), Sha256::digest(identity.to_string()));
+        let has_own = headers.contains_key(AUTHORIZATION) || url.password().is_some();
+        let server = Server {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            oauth,
+            has_own_credentials: has_own && !asks_for_login,
+            advisers,
+            vault,
+            log: log.clone(),
+        };
+        Ok(Self { server: Arc::new(server), key_prefix, by_key: Mutex::default() })
+    }
+
+    /// The login of a team, or of one of its callers.
+    pub fn of(&self, team: &str, caller: Option<&str>) -> Arc<Login> {
+        let tenant = [("team", Some(team)), ("caller", caller)];
+        let named = tenant.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
+        let tenant = Serializer::new(String::new()).extend_pairs(named.clone()).finish();
+        let key = format!("{}{tenant}", self.key_prefix);
+
+        let mut by_key = self.by_key.lock();
+        let login = by_key.entry(key.clone()).or_insert_with(|| {
+            let flags = named.filter(|flag| *flag != ("team", DEFAULT_TEAM));
+            let flags: String = flags.map(|(flag, value)| format!(" --{flag} {value}")).collect();
+            let remedy = format!("run `mcpbay server authorize {}{flags}`", self.server.id);
+            Login::new(self.server.clone(), key, remedy)
+        });
+        login.clone()
+    }
+
+    pub(super) fn by_key(&self, key: &str) -> Option<Arc<Login>> {
+        let tenant = key.strip_prefix(&self.key_prefix)?;
+        let mut values = form_urlencoded::parse(tenant.as_bytes()).map(|(_, value)| value);
+        Some(self.of(&values.next()?, values.next().as_deref()))
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Login>> {
+        self.by_key.lock().values().cloned().collect()
+    }
+}
+
+impl Server {
+    pub fn uses_browser(&self) -> bool {
+        self.oauth.grant_type.unwrap_or_default() == GrantType::AuthorizationCode
+    }
+
+    /// Tells the operator, in the host's log and the server's.
+    pub fn report(&self, event: &str) {
+        let event = self.printable(event);
+        tracing::info!(server = self.name, "{event}");
+        self.log.write(&event);
+    }
+
+    /// Makes a text that a provider or a plugin had a hand in fit to be shown.
+    pub fn printable(&self, text: &str) -> String {
+        crate::text::one_line(&self.log.redact(text))
+    }
+}
+
+pub(super) fn key_prefix(id: &str) -> String {
+    format!("{}/", String::from_iter(form_urlencoded::byte_serialize(id.as_bytes())))
+}
