@@ -1,0 +1,106 @@
+//! Each client's spelling of a variable becomes `${NAME}` or `${NAME:-default}`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Findings;
+
+/// The reference to a variable or input. A name such as `lint-key` becomes `LINT_KEY`.
+pub fn to(name: &str) -> String {
+    format!("${{{}}}", variable(name))
+}
+
+/// The same with a default. One that holds a closing brace cannot be written, and is asked for.
+pub fn with_default(name: &str, default: &str) -> String {
+    if default.contains('}') { to(name) } else { format!("${{{}:-{default}}}", variable(name)) }
+}
+
+fn variable(name: &str) -> String {
+    if is_name(name) {
+        return name.to_owned();
+    }
+    let words = name.split(|each: char| !each.is_ascii_alphanumeric());
+    let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    let lead = if is_name(&joined) { "" } else { "VALUE_" };
+    format!("{lead}{}", joined.to_ascii_uppercase())
+}
+
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| !first.is_ascii_digit()) && name_length(text) == text.len()
+}
+
+pub(crate) fn name_length(text: &str) -> usize {
+    text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count()
+}
+
+pub(crate) fn normalize(text: &str, warn: &mut dyn FnMut(String)) -> String {
+    let mut from_file = |path: &str| {
+        let reference = to(&format!("file {}", path.rsplit(['/', '\\']).next().unwrap_or(path)));
+        warn(format!("a value from a file became {reference}; store it with `mcpbay secret set`"));
+        reference
+    };
+    let text = replace(text, "${{", "}}", |inside| {
+        let (source, name) = inside.trim().split_once('.')?;
+        ["secrets", "inputs", "env"].contains(&source).then(|| to(name))
+    });
+    let text = replace(&text, "${", "}", |inside| match inside.split_once(':') {
+        Some((_, default)) if default.starts_with('-') => None,
+        Some(("env" | "input" | "localEnv", name)) => Some(match name.split_once(':') {
+            Some((name, default)) => {
+                with_default(name, default.strip_prefix('-').unwrap_or(default))
+            }
+            None => to(name),
+        }),
+        Some(("file", path)) => Some(from_file(path)),
+        Some(("config" | "command" | "workspaceFolder", _)) => Some(to(inside)),
+        _ if inside == "/" || inside == "pathSeparator" => Some("/".to_owned()),
+        _ if inside == "userHome" => Some(to("HOME")),
+        _ => inside.starts_with("user_config.").then(|| to(inside)),
+    });
+    replace(&text, "{", "}", |inside| match inside.split_once(':')? {
+        ("env", name) if is_name(name) => Some(to(name)),
+        ("file", path) if path.starts_with(['.', '/', '~']) => Some(from_file(path)),
+        _ => None,
+    })
+}
+
+/// A bare `$NAME` counts only as a whole value: passwords hold dollar signs too.
+pub(crate) fn normalize_whole_value(value: &mut String) {
+    if let Some(name) = value.strip_prefix('$').filter(|name| is_name(name)) {
+        *value = to(name);
+    }
+}
+
+/// Replaces references to the entry's own variables with their values, and notes which are `used`.
+pub(crate) fn fill(
+    text: &str,
+    env: &BTreeMap<String, String>,
+    used: &mut BTreeSet<String>,
+    findings: &mut Findings,
+) -> String {
+    replace(text, "${", "}", |inside| {
+        let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
+        let value = env.get(name)?;
+        used.insert(name.to_owned());
+        findings.copy(value)
+    })
+}
+
+/// Offers what stands between each `open` and `close` for replacement, delimiters included.
+/// A `$` before `open` escapes it.
+pub fn replace(
+    text: &str,
+    open: &str,
+    close: &str,
+    mut replacement: impl FnMut(&str) -> Option<String>,
+) -> String {
+    let mut result = String::with_capacity(text.len());
+    for piece in text.split_inclusive(close) {
+        let parts = piece.strip_suffix(close).and_then(|piece| piece.rsplit_once(open));
+        let parts = parts.filter(|(before, _)| !before.ends_with('$'));
+        match parts.and_then(|(before, inside)| Some((before, replacement(inside)?))) {
+            Some((before, replaced)) => result.extend([before, &replaced]),
+            None => result.push_str(piece),
+        }
+    }
+    result
+}

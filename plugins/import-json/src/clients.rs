@@ -1,0 +1,131 @@
+//! Where each client keeps its servers, and what is particular to its entries.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use import_common::{Findings, Map, Node, references};
+
+const TARGET_KEYS: [&str; 5] = ["command", "url", "serverUrl", "httpUrl", "image"];
+
+pub fn read(document: Node, findings: &mut Findings) {
+    let Node::Map(mut document) = document else {
+        return findings.add_all(document, &translate);
+    };
+    if read_containers(&mut document, findings) {
+        return;
+    }
+    // What is left is a fragment: one entry, or entries by name.
+    if is_entry(&document) {
+        let name = document.get("name").text().map(str::to_owned);
+        translate(&mut document);
+        findings.add(name.as_deref(), document);
+    } else if document.0.iter().all(|(_, value)| matches!(value, Node::Map(_)))
+        && document.0.iter().any(|(_, value)| matches!(value, Node::Map(map) if is_entry(map)))
+    {
+        findings.add_all(document.into(), &translate);
+    }
+}
+
+fn is_entry(map: &Map) -> bool {
+    TARGET_KEYS.iter().map(|key| map.get(key)).any(|target| {
+        target.text().is_some() || !target.items().is_empty() || !target.get("path").is_null()
+    })
+}
+
+/// Reads the members that hold servers, and says whether there were any.
+fn read_containers(document: &mut Map, findings: &mut Findings) -> bool {
+    let defaults = input_defaults(document);
+    let disabled = [document.get("disabledMcpServers"), document.get("mcp").get("excluded")];
+    let disabled = disabled.iter().flat_map(|names| names.items()).filter_map(Node::text);
+    let disabled: BTreeSet<_> = disabled.map(str::to_owned).collect();
+    let mut found = false;
+    for (key, value) in &mut document.0 {
+        if matches!(value, Node::Map(entry) if is_entry(entry)) {
+            // A fragment's server that happens to be called `mcp` or `servers`.
+            continue;
+        }
+        match (key.as_str(), &mut *value) {
+            (
+                "mcpServers" | "mcp_servers" | "servers" | "context_servers" | "mcp.servers"
+                | "amp.mcpServers",
+                _,
+            ) => {
+                apply_defaults(value, &defaults, findings);
+                disable(value, &disabled);
+                findings.add_all(std::mem::take(value), &translate);
+                found = true;
+            }
+            // VS Code nests `servers` here, OpenCode its entries, and Gemini CLI only options.
+            ("mcp", Node::Map(inner)) => {
+                if !read_containers(inner, findings) {
+                    let has_target = |value: &Node| matches!(value, Node::Map(map) if is_entry(map) || !map.get("type").is_null());
+                    inner.0.retain(|(_, value)| has_target(value));
+                    findings.add_all(std::mem::take(value), &translate);
+                }
+                found = true;
+            }
+            // A VS Code workspace, and a dev container.
+            ("settings" | "customizations" | "vscode", Node::Map(inner)) => {
+                found |= read_containers(inner, findings);
+            }
+            // Claude Code.
+            ("projects", Node::Map(projects)) => {
+                for (_, project) in &mut projects.0 {
+                    if let Node::Map(project) = project {
+                        found |= read_containers(project, findings);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+fn disable(servers: &mut Node, names: &BTreeSet<String>) {
+    let Node::Map(servers) = servers else { return };
+    for (name, entry) in &mut servers.0 {
+        if let (true, Node::Map(entry)) = (names.contains(name), entry) {
+            entry.take("disabled");
+            entry.push("disabled", Node::Bool(true));
+        }
+    }
+}
+
+/// The references for VS Code's `inputs` that have a default, by id.
+fn input_defaults(document: &Map) -> BTreeMap<String, String> {
+    let inputs = document.get("inputs").items().iter().filter_map(|input| {
+        let (id, default) = (input.get("id").text()?, input.get("default").text()?);
+        Some((id.to_owned(), references::with_default(id, default)))
+    });
+    inputs.collect()
+}
+
+fn apply_defaults(
+    servers: &mut Node,
+    defaults: &BTreeMap<String, String>,
+    findings: &mut Findings,
+) {
+    if !defaults.is_empty() {
+        servers.rewrite_texts(&mut |text| {
+            references::replace(text, "${input:", "}", |id| findings.copy(defaults.get(id)?))
+        });
+    }
+}
+
+/// Flattens Zed's `command` and the `transport` of Cline and Continue. Zed's extensions are skipped.
+fn translate(entry: &mut Map) -> bool {
+    for key in ["command", "transport"] {
+        if matches!(entry.get(key), Node::Map(_))
+            && let Node::Map(mut nested) = entry.take(key)
+        {
+            nested.rename("path", "command");
+            entry.0.extend(nested.0);
+        }
+    }
+    let is_extension =
+        entry.get("source").text() == Some("extension") || !entry.get("settings").is_null();
+    if entry.get("tools").items().iter().all(|tool| tool.text() == Some("*")) {
+        entry.take("tools");
+    }
+    is_entry(entry) || !is_extension
+}

@@ -1,0 +1,179 @@
+//! The MCP Registry's `server.json`. A stranger wrote it, so it chooses neither the program that
+//! runs its package nor any of our settings.
+
+use import_common::{Findings, Map, Node, references};
+
+/// Reads a server, the API's reply for one, or a page of them. Says whether it was any of those.
+pub fn read(document: &Node, findings: &mut Findings) -> bool {
+    let listed = document.get("servers").items().iter().chain([document]);
+    let servers = listed.flat_map(|item| [item, item.get("server")]).filter(|item| is_server(item));
+    servers.map(|server| read_server(server, findings)).count() > 0
+}
+
+fn is_server(node: &Node) -> bool {
+    let has = |key| !node.get(key).is_null();
+    let is_described = has("description") && has("version") && !has("command") && !has("url");
+    let has_namespace = node.get("name").text().is_some_and(|name| name.contains('/'));
+    has("name") && (has("packages") || has("remotes") || is_described && has_namespace)
+}
+
+/// Takes the first package that can run here, or else the best remote.
+fn read_server(server: &Node, findings: &mut Findings) {
+    let name = server.get("name").text();
+    let packages = server.get("packages").items();
+    let mut remotes: Vec<_> = server.get("remotes").items().iter().collect();
+    remotes.sort_by_key(|remote| remote.get("type").text() == Some("sse"));
+
+    let mut cause = "it lists no package and no remote; see its own page for how to run it".into();
+    let mut chosen = None;
+    for candidate in packages {
+        match package(candidate, findings) {
+            Ok(entry) => {
+                chosen = Some(entry);
+                break;
+            }
+            Err(unusable) => cause = unusable,
+        }
+    }
+    let Some(entry) = chosen.or_else(|| Some(remote(remotes.first()?, findings))) else {
+        return findings.refuse(name, cause);
+    };
+    if packages.len() + remotes.len() > 1 {
+        let taken = if entry.get("url").is_null() { "usable package" } else { "remote" };
+        findings.warn(name, format!("it can be run in several ways; its first {taken} is taken"));
+    }
+    findings.add(name, entry);
+}
+
+fn package(package: &Node, findings: &mut Findings) -> Result<Map, String> {
+    let kind = field(package, "registryType").text().unwrap_or_default();
+    let identifier = package.get("identifier").text().unwrap_or_default();
+    let version = package.get("version").text().filter(|version| !version.is_empty());
+    if package.get("transport").get("type").text().is_some_and(|kind| kind != "stdio") {
+        return Err("its package listens on a port; start it yourself and import its URL".into());
+    }
+    let pinned = |separator: &str| match version {
+        Some(version) => format!("{identifier}{separator}{version}"),
+        None => identifier.to_owned(),
+    };
+    let is_tagged = identifier.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    let (launcher, subject, punctuation): (&[&str], _, _) = match kind {
+        "npm" => (&["npx", "-y"], pinned("@"), "@/._-+"),
+        "pypi" => (&["uvx"], pinned("=="), "._-+![],="),
+        "nuget" => (&["dnx", "--yes"], pinned("@"), "@._-+"),
+        "oci" if is_tagged => (&["docker", "run"], identifier.to_owned(), "@/._-:"),
+        "oci" => (&["docker", "run"], pinned(":"), "@/._-:"),
+        _ => return Err("its package is not from npm, PyPI, NuGet or an image registry".into()),
+    };
+    // A launcher would take anything else as a flag, a local path or a URL.
+    let is_allowed = |each: char| each.is_ascii_alphanumeric() || punctuation.contains(each);
+    if !subject.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '@')
+        || !subject.chars().all(is_allowed)
+        || subject.contains("..")
+    {
+        return Err("its package's identifier or version is not valid; tell its publisher".into());
+    }
+
+    let mut argv: Vec<String> = launcher.iter().map(|&word| word.to_owned()).collect();
+    let env = pairs(field(package, "environmentVariables"), findings);
+    let hint = field(package, "runtimeHint").text();
+    if hint.is_none_or(|hint| hint == launcher[0]) {
+        let words = arguments(field(package, "runtimeArguments"), findings);
+        let is_repeated = |word: &String| launcher.contains(&word.as_str()) || word == identifier;
+        argv.extend(words.into_iter().filter(|word| !is_repeated(word)));
+    }
+    match (kind, field(package, "registryBaseUrl").text().map(|url| url.trim_end_matches('/'))) {
+        ("oci", _) => argv.extend(env.0.iter().map(|(name, _)| format!("--env={name}"))),
+        ("npm", Some(url)) if !url.ends_with("//registry.npmjs.org") => {
+            argv.push(format!("--registry={url}"));
+        }
+        ("pypi", Some(url)) if !url.ends_with("//pypi.org") => argv.push(format!("--index={url}")),
+        _ => {}
+    }
+    argv.push(subject);
+    argv.extend((kind == "nuget").then(|| "--".to_owned()));
+    argv.extend(arguments(field(package, "packageArguments"), findings));
+
+    let mut entry = Map::default();
+    entry.push("command", argv);
+    entry.push("env", env);
+    Ok(entry)
+}
+
+fn remote(remote: &Node, findings: &mut Findings) -> Map {
+    let url = remote.get("url").text().unwrap_or_default();
+    let mut entry = Map::default();
+    entry.push("type", remote.get("type").clone());
+    entry.push("url", template(url, remote.get("variables"), findings));
+    entry.push("headers", pairs(remote.get("headers"), findings));
+    entry
+}
+
+fn pairs(inputs: &Node, findings: &mut Findings) -> Map {
+    let pairs = inputs.items().iter().filter_map(|input| {
+        let name = input.get("name").text()?;
+        Some((name.to_owned(), value(input, name, findings)?.into()))
+    });
+    Map(pairs.collect())
+}
+
+fn arguments(inputs: &Node, findings: &mut Findings) -> Vec<String> {
+    let mut words = Vec::new();
+    for input in inputs.items() {
+        let flag = input.get("name").text().filter(|_| input.get("type").text() == Some("named"));
+        let hint = field(input, "valueHint").text();
+        let name = hint.or(flag).unwrap_or("ARGUMENT");
+        let is_switch = flag.is_some()
+            && ["value", "default"].iter().all(|key| input.get(key).is_null())
+            && (input.get("format").text() == Some("boolean")
+                || hint.is_none() && input.get("description").is_null());
+        let dashed = flag.map(|flag| match flag.starts_with('-') {
+            true => flag.to_owned(),
+            false => format!("--{flag}"),
+        });
+        if is_switch {
+            let is_optional =
+                field(input, "isRequired").flag() != Some(true) && !input.get("format").is_null();
+            words.extend(dashed.filter(|_| !is_optional));
+        } else if let Some(value) = value(input, name, findings) {
+            words.extend(dashed.into_iter().chain([value]));
+        }
+    }
+    words
+}
+
+/// An input's fixed value, or else a reference. An optional one without a default is left out.
+fn value(input: &Node, name: &str, findings: &mut Findings) -> Option<String> {
+    let is_required = field(input, "isRequired").flag() == Some(true);
+    match (input.get("value").text(), input.get("default").text()) {
+        (Some(value), _) => Some(template(value, input.get("variables"), findings)),
+        (None, Some(default)) => Some(references::with_default(name, default)),
+        (None, None) => is_required.then(|| references::to(name)),
+    }
+}
+
+/// Replaces each `{name}` that `variables` describes.
+fn template(text: &str, variables: &Node, findings: &mut Findings) -> String {
+    let replacements = variables.members().iter().map(|(name, variable)| {
+        let fixed = variable.get("value").text().map(str::to_owned);
+        let default = variable.get("default").text();
+        let reference = || match default {
+            Some(default) => references::with_default(name, default),
+            None => references::to(name),
+        };
+        (name.as_str(), fixed.unwrap_or_else(reference))
+    });
+    let replacements: std::collections::BTreeMap<_, _> = replacements.collect();
+    references::replace(text, "{", "}", |name| findings.copy(replacements.get(name)?))
+}
+
+/// Earlier revisions of the schema spell `registryType` as `registry_type`.
+fn field<'a>(node: &'a Node, key: &str) -> &'a Node {
+    let member = node.members().iter().find(|(name, _)| {
+        name.bytes()
+            .filter(|&byte| byte != b'_')
+            .map(|byte| byte.to_ascii_lowercase())
+            .eq(key.bytes().map(|byte| byte.to_ascii_lowercase()))
+    });
+    member.map_or(&Node::Null, |(_, value)| value)
+}
