@@ -1,3 +1,4 @@
 fn main() -> std::process::ExitCode {
+    mcpbay::runtime::run_helper_if_asked();
     mcpbay::cli::run()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Install, Recipe, Running, RuntimeSettings};
+use super::{Install, Recipe, Running, RuntimeSettings, paths};
 use crate::definition::{Definition, Target};
 use crate::plugin::Plugin;
 use crate::server_log::ServerLog;
@@ -85,12 +85,13 @@ impl<'a> Job<'a> {
 
     /// What to run: the installed entry point, if there is one, with the server's arguments.
     pub fn argv(&self, install: &Install) -> Vec<String> {
-        match &install.entry {
-            Some(entry) => {
-                [&entry.argv[..], self.words().get(entry.arguments_from..).unwrap_or(&[])].concat()
-            }
-            None => self.words().to_vec(),
-        }
+        let (start, arguments_from) = match &install.entry {
+            Some(entry) => (&entry.argv[..], entry.arguments_from),
+            None => (self.words().get(..1).unwrap_or_default(), 1),
+        };
+        let arguments = self.words().iter().skip(arguments_from);
+        let arguments = arguments.map(|word| paths::spelled_out(*self, word, &install.paths));
+        start.iter().cloned().chain(arguments).collect()
     }
 
     /// The recipe's variables, and over them the operator's. `home` is the team's volume.

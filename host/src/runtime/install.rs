@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Limit, Limits, Mount};
 use crate::definition::{Settings, Sharing};
 
 /// It holds no argument and no variable of the operator's, so it may be stored and shown.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Install {
     /// Tells it from the server's other installs. Lower-case hexadecimal.
@@ -37,7 +38,7 @@ pub struct Install {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuntimeKind {
     #[default]
@@ -46,7 +47,7 @@ pub enum RuntimeKind {
 }
 
 /// The installed entry point.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
     /// Replaces the words of the command before `arguments_from`.
@@ -54,12 +55,12 @@ pub struct Entry {
     pub arguments_from: usize,
     /// Folders that go first on `PATH`.
     pub path: Vec<String>,
-    /// Programs outside the install that it runs.
-    pub interpreters: Vec<String>,
+    /// The programs of this machine that it was installed with, such as its interpreter.
+    pub programs: Vec<String>,
 }
 
 /// What the launch recipe knows about the package.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Defaults {
     pub env: BTreeMap<String, String>,

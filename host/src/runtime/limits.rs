@@ -23,7 +23,7 @@ const UNITS: [(&[&str], u64); 7] = [
 ];
 
 /// The limits in force for one server and all that it starts. An absent one is unlimited.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     /// Resident bytes.
@@ -35,7 +35,7 @@ pub struct Limits {
 }
 
 /// One of the [`Limits`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Limit {
     Memory,

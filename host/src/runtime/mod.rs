@@ -30,7 +30,7 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 pub struct RuntimeOptions {
     pub data_dir: PathBuf,
-    /// Further folders of the host's that no server may see, such as the plugin cache.
+    /// Further folders and files that no server may see, such as the plugin cache and configs.
     pub private: Vec<PathBuf>,
     /// For servers that set no `runtime`.
     pub default: RuntimeChoice,
@@ -46,17 +46,16 @@ pub struct Runtimes {
 
 impl Runtimes {
     pub fn new(options: RuntimeOptions) -> Result<Self> {
-        let resolve = |folder: &PathBuf| {
-            (std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize()))
-                .with_context(|| format!("cannot use the folder {folder:?}"))
-        };
-        let data_dir = resolve(&options.data_dir)?;
-        let mut private = options.private.iter().map(resolve).collect::<Result<Vec<_>>>()?;
-        private.retain(|folder| !folder.starts_with(&data_dir));
-        private.insert(0, data_dir.clone());
+        let data_dir = (std::fs::create_dir_all(&options.data_dir))
+            .and_then(|()| options.data_dir.canonicalize())
+            .with_context(|| format!("cannot use the folder {:?}", options.data_dir))?;
+        let further = options.private.iter().filter_map(|path| path.canonicalize().ok());
+        let further = further.filter(|path| !path.starts_with(&data_dir));
+        let all: Vec<_> = [data_dir.clone()].into_iter().chain(further).collect();
+        let private: Vec<_> = all.iter().filter(|path| path.is_dir()).cloned().collect();
         Ok(Self {
             default: options.default,
-            process: process::Processes::new(&data_dir, &private),
+            process: process::Processes::new(&data_dir, all),
             docker: docker::Docker::new(&data_dir, &private),
             private,
         })
@@ -124,16 +123,18 @@ impl Runtimes {
         let runtime = self.choose(job, package.is_some(), previous).await?;
         let backend = self.backend(runtime);
         let defaults = recipe.as_ref().map(Recipe::defaults).unwrap_or_default();
+        let given = paths::given_to(job, package.map_or(1, <[_]>::len), &self.private)?;
         let mut install = Install {
             id: format!("{:012x}", rand::random::<u64>() >> 16),
             runtime,
             fingerprint: fingerprint(job, package),
-            paths: paths::given_to(job, package.map_or(1, <[_]>::len), &self.private)?,
+            paths: given.paths,
             limits: Limits::new(job.settings().limits, defaults.headed),
             defaults,
             ..Install::default()
         };
         backend.assess(job, &mut install).await?;
+        install.notes.extend(given.notes.iter().map(|note| job.log.redact(note)));
 
         let same =
             |old: &&Install| old.runtime == runtime && old.fingerprint == install.fingerprint;
@@ -153,6 +154,7 @@ impl Runtimes {
             let access = if *read_only { "read" } else { "read and write" };
             job.log.write(&format!("it may {access} {target}"));
         }
+        install.notes.iter().for_each(|note| job.log.write(note));
         Ok(install)
     }
 
@@ -206,6 +208,11 @@ impl Runtimes {
         let docker = self.docker.answers().await.then_some(&self.docker as &dyn Backend);
         [&self.process as &dyn Backend].into_iter().chain(docker).collect()
     }
+}
+
+/// Does the work of a helper process and exits, if the host started this program as one.
+pub fn run_helper_if_asked() {
+    process::keeper::run_if_asked();
 }
 
 /// A digest of all that decides which code is installed.

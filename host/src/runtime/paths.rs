@@ -10,46 +10,104 @@ use crate::definition::Target;
 /// An argument such as `/dev/null` or `/bin/sh` names a part of the system, not the user's files.
 const SYSTEM: [&str; 7] = ["/proc", "/sys", "/dev", "/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 /// A script needs what lies around it, up to the folder that holds one of these.
-const PROJECT_FILES: [&str; 4] = ["package.json", "pyproject.toml", "deno.json", "node_modules"];
-const SCRIPT_SUFFIXES: [&str; 9] = ["js", "mjs", "cjs", "ts", "mts", "py", "rb", "php", "dll"];
+const PROJECT_FILES: [&str; 3] = ["package.json", "pyproject.toml", "deno.json"];
+const SCRIPTS: [&str; 10] = ["js", "mjs", "cjs", "ts", "mts", "py", "rb", "php", "dll", "sh"];
+/// These keep a journal beside themselves.
+const DATABASES: [&str; 4] = ["db", "sqlite", "sqlite3", "duckdb"];
+
+#[derive(Default)]
+pub struct Given {
+    /// A source is absolute and free of links, or a volume's name. It may contain a private
+    /// folder, which the runtime must then mask, but is never inside one.
+    pub paths: Vec<Mount>,
+    /// About paths that are named and not given.
+    pub notes: Vec<String>,
+}
 
 /// The paths that the command names, then the operator's `mounts`.
-///
-/// A source is absolute and free of links, or a volume's name. It may contain a `private` folder,
-/// which the runtime must then mask, but is never inside one.
-pub fn given_to(job: Job<'_>, arguments_from: usize, private: &[PathBuf]) -> Result<Vec<Mount>> {
-    let mut mounts = Vec::new();
-    if let Target::Command(command) = &job.definition.target {
-        let cwd = command.cwd.as_deref().map(absolute).transpose()?;
-        if let Some(cwd) = &cwd {
-            ensure!(cwd.is_dir(), "its `cwd` {cwd:?} is not a folder; create it or correct it");
-        }
-        let named = command.command.iter().skip(arguments_from).flat_map(|word| candidates(word));
-        let named: Vec<_> = named.filter_map(|word| existing(word, cwd.as_deref())).collect();
-        for project in named.iter().filter_map(|path| project_of(path)) {
-            mounts.push(same_place(&project, true)?);
-        }
-        for path in cwd.iter().chain(&named) {
-            mounts.push(same_place(path, false)?);
-        }
-    }
-    for mount in job.settings().mounts.iter().flatten() {
-        mounts.push(checked(mount)?);
+pub fn given_to(job: Job<'_>, arguments_from: usize, private: &[PathBuf]) -> Result<Given> {
+    let is_private =
+        |mount: &Mount| private.iter().any(|dir| Path::new(&mount.source).starts_with(dir));
+    let mounts = job.settings().mounts.iter().flatten().map(checked).collect::<Result<Vec<_>>>()?;
+    if let Some(Mount { source, .. }) = mounts.iter().find(|mount| is_private(mount)) {
+        bail!(
+            "cannot mount {source:?}: no server may see the host's own folder; use another place"
+        );
     }
 
-    let mut given: Vec<Mount> = Vec::new();
-    for mount in mounts {
-        if let Some(folder) = private.iter().find(|dir| Path::new(&mount.source).starts_with(dir)) {
-            bail!(
-                "{:?} is in the host's own folder {folder:?}, which no server may see; \
-                 use another place",
-                mount.target
-            );
-        }
-        given.retain(|earlier| earlier.target != mount.target);
-        given.push(mount);
+    let mut given = Given::default();
+    let mut wanted = Vec::new();
+    // A path below a mount's target is a path in the server's world, not in this machine's.
+    let is_mounted = |path: &Path| mounts.iter().any(|mount| path.starts_with(&mount.target));
+    for path in named_by(job, arguments_from)?.into_iter().filter(|path| !is_mounted(path)) {
+        let database_folder = (path.parent().filter(|_| has_suffix(&path, &DATABASES)))
+            .filter(|folder| folder.is_dir() && !is_shared(folder));
+        let project = project_of(&path).filter(|project| !is_mounted(project));
+        wanted.extend(project.map(|project| (project, true)));
+        wanted.push((database_folder.unwrap_or(&path).to_owned(), false));
     }
+    // Outer folders first. What lies in a writable one needs nothing more, and must not be
+    // resolved: the server may have left a link there.
+    wanted.sort();
+    wanted.dedup_by(|later, earlier| later.0 == earlier.0);
+    for (path, read_only) in wanted {
+        if given.paths.iter().any(|outer| !outer.read_only && path.starts_with(&outer.target)) {
+            continue;
+        }
+        let why_not = if path.parent().is_none() {
+            "is the whole machine; name the folders that it needs"
+        } else if !path.is_dir() && !path.is_file() {
+            "is no file or folder; if it should be, create it and restart the server"
+        } else {
+            let mount = same_place(&path, read_only)?;
+            if !is_private(&mount) {
+                given.paths.push(mount);
+                continue;
+            }
+            "is in the host's own folder; use another place"
+        };
+        given.notes.push(format!("it is not given {}, which {why_not}", path.display()));
+    }
+    given.paths.extend(mounts);
     Ok(given)
+}
+
+/// Makes an argument absolute if it names a given path by way of the host's own working or home
+/// folder, since the server has others.
+pub fn spelled_out(job: Job<'_>, word: &str, given: &[Mount]) -> String {
+    let value = value_of(word);
+    let is_command = matches!(job.definition.target, Target::Command(_));
+    let depends_on_host = value.starts_with('~') || !value.starts_with('/') && job.cwd().is_none();
+    let path = as_path(value, None).filter(|path| is_command && depends_on_host && path.exists());
+    match path.filter(|path| given.iter().any(|mount| path.starts_with(&mount.target))) {
+        Some(path) => format!("{}{}", &word[..word.len() - value.len()], path.display()),
+        None => word.to_owned(),
+    }
+}
+
+/// The paths in a command's `cwd`, arguments and variables. Some may not exist.
+fn named_by(job: Job<'_>, arguments_from: usize) -> Result<Vec<PathBuf>> {
+    let Target::Command(command) = &job.definition.target else { return Ok(Vec::new()) };
+    let cwd = command.cwd.as_deref().map(absolute).transpose()?;
+    if let Some(cwd) = &cwd {
+        ensure!(cwd.is_dir(), "its `cwd` {cwd:?} is not a folder; create it or correct it");
+    }
+    let arguments = command.command.iter().skip(arguments_from).flat_map(|word| candidates(word));
+    let in_arguments = arguments.filter_map(|word| {
+        let path = as_path(word, cwd.as_deref())?;
+        // `/mcp` is more likely a part of a URL than a file that is yet to be made.
+        let is_planned = word.starts_with(['/', '~'])
+            && path.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir());
+        (path.exists() || is_planned).then_some(path)
+    });
+    // Variables such as HOME and PATH describe the machine, and do not ask for a part of it.
+    let in_variables = (command.env.iter())
+        .filter(|(name, value)| value.starts_with('/') && !["HOME", "PATH"].contains(&&name[..]))
+        .filter_map(|(_, value)| as_path(value, None))
+        .filter(|path| path.is_file() || path.is_dir() && !is_shared(path));
+    let mut named: Vec<_> = in_arguments.chain(in_variables).chain(cwd.clone()).collect();
+    named.retain(|path| !SYSTEM.iter().any(|system| path.starts_with(system)));
+    Ok(named)
 }
 
 /// Expands `~`, and resolves a relative path against the host's working folder.
@@ -74,38 +132,42 @@ pub fn tidy(path: &Path) -> PathBuf {
 }
 
 /// The parts of an argument that may be paths: `/a`, `--db=/a`, `/a,/b`, `sqlite:////a`.
-fn candidates(word: &str) -> impl Iterator<Item = &str> {
-    let value = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |pair| pair.1);
+fn candidates(word: &str) -> Vec<&str> {
+    let value = value_of(word);
     let in_url = value.strip_prefix("file://").or_else(|| value.strip_prefix("sqlite:///"));
-    let listed = value.split(',').filter(move |part| part.starts_with('/') && *part != value);
-    [in_url.unwrap_or(value)].into_iter().chain(listed)
+    match in_url {
+        None if value.contains(",/") => value.split(',').collect(),
+        _ => vec![in_url.unwrap_or(value)],
+    }
 }
 
-fn existing(word: &str, cwd: Option<&Path>) -> Option<PathBuf> {
-    // A bare word such as `stdio`, or `/` as a URL's path, is too likely a coincidence.
-    let is_path = word.contains('/') || word.contains('.') || word == "~";
-    let path = match cwd {
-        _ if !is_path => return None,
-        Some(cwd) if !word.starts_with('~') => tidy(&cwd.join(word)),
-        _ => absolute(word).ok()?,
-    };
-    let is_system = SYSTEM.iter().any(|system| path.starts_with(system));
-    let is_plain = path.is_dir() || path.is_file();
-    (is_plain && !is_system && path.parent().is_some()).then_some(path)
+fn value_of(word: &str) -> &str {
+    word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value)
+}
+
+fn as_path(word: &str, cwd: Option<&Path>) -> Option<PathBuf> {
+    match cwd {
+        // A bare word such as `run` is too likely a coincidence.
+        _ if !word.contains(['/', '.', '~']) => None,
+        Some(cwd) if !word.starts_with('~') => Some(tidy(&cwd.join(word))),
+        _ => absolute(word).ok(),
+    }
+}
+
+fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
+    path.extension().is_some_and(|found| suffixes.iter().any(|suffix| found == *suffix))
 }
 
 /// The folder of code that a script belongs to. It is never the home folder or a shared one.
-fn project_of(script: &Path) -> Option<PathBuf> {
-    let suffix = script.extension()?.to_str()?;
-    (script.is_file() && SCRIPT_SUFFIXES.contains(&suffix)).then_some(())?;
-    let script = script.canonicalize().ok()?;
-    let mut folders = script.ancestors().skip(1).take_while(|folder| !is_shared(folder)).peekable();
-    let own = *folders.peek()?;
-    let holds = |folder: &Path, name: &str| folder.join(name).exists();
-    // Packages are hoisted, so the nearest `node_modules` may lie above the nearest manifest.
-    let with_packages = folders.clone().find(|folder| holds(folder, "node_modules"));
-    let nearest = folders.find(|folder| PROJECT_FILES.iter().any(|name| holds(folder, name)));
-    Some(with_packages.or(nearest).unwrap_or(own).to_owned())
+pub fn project_of(script: &Path) -> Option<PathBuf> {
+    (script.is_file() && has_suffix(script, &SCRIPTS)).then_some(())?;
+    let folders = script.ancestors().skip(1).take_while(|folder| !is_shared(folder));
+    let nearest_with = |names: &[&str]| {
+        folders.clone().find(|folder| names.iter().any(|name| folder.join(name).exists()))
+    };
+    // Packages are hoisted, so they may lie above the nearest manifest.
+    let project = nearest_with(&["node_modules"]).or_else(|| nearest_with(&PROJECT_FILES));
+    Some(project.or(folders.clone().next())?.to_owned())
 }
 
 /// Says whether a folder holds all kinds of things, so that nothing is given it unasked.
@@ -113,7 +175,12 @@ pub fn is_shared(folder: &Path) -> bool {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
     let general =
         [".local", ".local/share", ".config", ".cache", "Desktop", "Documents", "Downloads"];
-    folder.components().count() <= 2
+    [
+        "/", "/tmp", "/var", "/var/tmp", "/etc", "/usr", "/opt", "/srv", "/mnt", "/run", "/home",
+        "/Users",
+    ]
+    .iter()
+    .any(|place| folder == Path::new(place))
         || folder == std::env::temp_dir()
         || folder.parent() == Some(Path::new("/home"))
         || home.starts_with(folder)

@@ -82,7 +82,7 @@ impl Recipe {
             argv: found.entry,
             arguments_from: self.package_words().map_or(0, <[_]>::len),
             path: found.path,
-            interpreters: found.interpreters,
+            programs: Vec::new(),
         });
         Ok(())
     }

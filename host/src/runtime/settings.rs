@@ -30,6 +30,8 @@ pub struct RuntimeSettings {
     pub node_version: Option<Release>,
     /// The Python release; 3.13 by default in a built image.
     pub python_version: Option<Release>,
+    /// The user in a container, as `docker run --user` takes it.
+    pub user: Option<String>,
     /// The port inside an image that serves MCP over HTTP, not on its standard streams.
     pub port: Option<NonZeroU16>,
     /// The path of the endpoint on `port`; `/mcp` by default.

@@ -1,41 +1,236 @@
-//! Runs servers as confined processes.
+//! Runs servers as confined processes. `docs/isolation.md` says what that promises.
 
+mod cgroup; // Limits by the kernel, where a cgroup is delegated to us.
+mod confinement; // Which means this machine has.
+mod folders; // Installs, volumes and scratch space.
+mod installer; // Runs a recipe's steps.
+pub mod keeper; // The small process that confines one server and outlives it.
+mod programs; // Finds a program, its interpreter and their files.
+mod sandbox; // Starts a keeper and hears from it.
+mod view; // The part of the file system that a server sees.
+
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
+use futures_util::FutureExt;
+use tokio::sync::OnceCell;
 
-use super::{Backend, Install, Job, Recipe, Running};
+use super::{Access, Backend, Exit, Install, Job, Limit, Recipe, Running, paths};
+use confinement::Confinement;
+use folders::Folders;
+use keeper::{Ending, Order};
+use programs::SearchPath;
+use view::View;
 
-pub struct Processes;
+const ENGINE_CLIENTS: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
+const ENGINE_SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
+const ENGINE_REMEDY: &str =
+    "which gives it the whole machine; if you trust it, set `\"unconfined\": true`";
+
+pub struct Processes {
+    folders: Folders,
+    /// Folders and files that no server may see.
+    private: Vec<PathBuf>,
+    cgroups: Option<cgroup::Delegated>,
+    confinement: OnceCell<Confinement>,
+}
 
 impl Processes {
-    pub fn new(_data_dir: &Path, _private: &[PathBuf]) -> Self {
-        Self
+    pub fn new(data_dir: &Path, private: Vec<PathBuf>) -> Self {
+        let cgroups = cgroup::Delegated::claim();
+        Self { folders: Folders::new(data_dir), private, cgroups, confinement: OnceCell::new() }
+    }
+
+    async fn confinement_for(&self, job: Job<'_>) -> Result<Confinement> {
+        if job.settings().is_unconfined() {
+            return Ok(Confinement::None);
+        }
+        let probe = || Confinement::best(&self.folders);
+        self.confinement.get_or_try_init(probe).await.copied()
+    }
+
+    /// Everything about a start but its scratch space and its cgroup.
+    fn order(&self, job: Job<'_>, install: &Install, team: &str, order: &mut Order) -> Result<()> {
+        let volume = self.folders.volume(job.server, team, None)?;
+        order.cwd = job.cwd().map(paths::absolute).transpose()?.unwrap_or(volume.clone());
+        order.argv = job.argv(install);
+        order.env = job.env(install, &paths::text(&volume)?);
+        // To be unconfined is to have the user's own files, such as a cloud's credentials.
+        let home = std::env::home_dir().filter(|_| order.confinement == Confinement::None);
+        order.env.entry("HOME".into()).or_insert(paths::text(home.as_ref().unwrap_or(&volume))?);
+
+        let view = &mut order.view;
+        view.own(&volume, true);
+        for mount in &install.paths {
+            if mount.is_volume() {
+                let folder = self.folders.volume(job.server, team, Some(&mount.source))?;
+                view.mount(&folder, mount);
+            } else {
+                view.mount(Path::new(&mount.source), mount);
+            }
+        }
+        let mut search = SearchPath::for_job(job);
+        if let Some(entry) = &install.entry {
+            view.own(&self.folders.install(job.server, &install.id), false);
+            // What an install holds is a stranger's, so no link in it decides what is shown.
+            for program in entry.programs.iter().chain(&entry.argv[..1]).map(Path::new) {
+                let by_name = program.file_name().filter(|_| !view.is_private(program));
+                let found = by_name.and_then(|name| search.find(name));
+                found.iter().for_each(|program| programs::show(program, &search, view));
+            }
+            entry.programs.iter().for_each(|known| programs::show(known.as_ref(), &search, view));
+            search.prepend(entry.path.iter().map(PathBuf::from));
+        } else {
+            let program = search.program_of(job)?;
+            programs::show_local(&program, &install.paths, &search, view);
+            order.argv[0] = paths::text(&program)?;
+        }
+        order.env.insert("PATH".into(), search.to_string());
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Backend for Processes {
-    async fn install(&self, _: Job<'_>, _: Option<&Recipe>, _: &mut Install) -> Result<()> {
-        bail!("this runtime is not built yet")
+    async fn install(
+        &self,
+        job: Job<'_>,
+        recipe: Option<&Recipe>,
+        install: &mut Install,
+    ) -> Result<()> {
+        match recipe.filter(|recipe| recipe.package_words().is_some()) {
+            Some(recipe) => installer::run(self, job, recipe, install).await,
+            None => SearchPath::for_job(job).program_of(job).map(drop),
+        }
     }
-    async fn holds(&self, _: &str, _: &Install) -> Result<bool> {
-        Ok(false)
+
+    async fn holds(&self, server: &str, install: &Install) -> Result<bool> {
+        // A local program is looked for anew, which costs nothing.
+        Ok(install.locked && self.folders.is_complete(server, &install.id))
     }
-    async fn assess(&self, _: Job<'_>, _: &mut Install) -> Result<()> {
+
+    async fn assess(&self, job: Job<'_>, install: &mut Install) -> Result<()> {
+        let settings = job.settings();
+        if !settings.is_unconfined() && drives_an_engine(job) {
+            bail!("it drives a container engine, {ENGINE_REMEDY}");
+        }
+        if let Some(other) =
+            settings.network.as_deref().filter(|name| !["none", "host"].contains(name))
+        {
+            bail!(
+                "the network `{other}` needs Docker; set `network` to `none` or `host`, or `runtime` to `docker`"
+            );
+        }
+        let confinement = self.confinement_for(job).await?;
+        ensure!(
+            !(settings.is_offline() && confinement == Confinement::None),
+            "an unconfined server cannot be kept off the network; remove `unconfined` or `network`"
+        );
+        let moved = install.paths.iter().find(|mount| !view::stays_in_place(mount));
+        if let Some(mount) = moved.filter(|_| confinement != Confinement::Namespaces) {
+            bail!(
+                "without namespaces, {:?} cannot appear at {:?}; give the mount one path as both \
+                 `source` and `target`, or set `runtime` to `docker`",
+                mount.source,
+                mount.target
+            );
+        }
+
+        install.confinement = confinement.name().into();
+        install.notes.extend(confinement.caveats(&install.paths, &self.private));
+        let limits = install.limits;
+        let is_polled = cfg!(target_os = "linux");
+        let has_quota = self.cgroups.as_ref().is_some_and(cgroup::Delegated::limits_cpus);
+        let each = [
+            (Limit::Memory, limits.memory.is_some() && !is_polled),
+            (Limit::Processes, limits.processes.is_some() && !is_polled),
+            (Limit::Cpus, limits.cpus.is_some() && !has_quota),
+            (Limit::CpuTime, limits.cpu_time.is_some() && !is_polled),
+        ];
+        install.unenforced =
+            each.iter().filter(|(_, lacks)| *lacks).map(|(limit, _)| *limit).collect();
+        let for_docker = [
+            ("baseImage", settings.base_image.is_some()),
+            ("nodeVersion", settings.node_version.is_some()),
+            ("user", settings.user.is_some()),
+            ("port", settings.port.is_some()),
+        ];
+        for (key, _) in for_docker.iter().filter(|(_, is_set)| *is_set) {
+            install.notes.push(format!("`{key}` has no effect outside Docker"));
+        }
         Ok(())
     }
-    async fn start(&self, _: Job<'_>, _: &Install, _: &str) -> Result<Running> {
-        bail!("this runtime is not built yet")
+
+    async fn start(&self, job: Job<'_>, install: &Install, team: &str) -> Result<Running> {
+        let confinement = self.confinement_for(job).await?;
+        ensure!(
+            confinement.name() == install.confinement,
+            "its confinement has changed since it was installed; restart the host"
+        );
+        let scratch = Arc::new(self.folders.scratch()?);
+        let mut order = Order::new(confinement, View::new(&self.private), scratch.path());
+        self.order(job, install, team, &mut order)?;
+        let cgroup = self.cgroups.as_ref().map(|all| all.create(&install.limits)).transpose();
+        let cgroup = cgroup.context("cannot make its cgroup")?;
+        order.cgroup = cgroup.as_ref().map(|cgroup| cgroup.path().to_owned());
+        order.limits = install.limits;
+        order.offline = job.settings().is_offline();
+        order.may_nest = install.defaults.headed;
+
+        let (log, limits, position) = (job.log.clone(), install.limits, job.log.position());
+        let started = sandbox::start(order, job.log, (scratch, cgroup)).await?;
+        let exit = started.ending.map(move |ending| {
+            let (output, _) = log.since(position.max(log.position().saturating_sub(30)));
+            let wanted_engine = confinement != Confinement::None
+                && output.iter().any(|line| mentions_an_engine_socket(line));
+            match ending {
+                Ending::Exceeded(limit) => limits.exceeded(limit),
+                _ if wanted_engine => {
+                    Exit(format!("{ending} (it seems to need a container engine, {ENGINE_REMEDY})"))
+                }
+                _ => Exit(ending.to_string()),
+            }
+        });
+        Ok(Running {
+            access: Access::Stdio {
+                stdin: Box::new(started.stdin),
+                stdout: Box::new(started.stdout),
+            },
+            keep_alive: started.keep_alive,
+            exit: exit.boxed(),
+        })
     }
-    async fn prune(&self, _: &str, _: &[&Install]) -> Result<()> {
-        Ok(())
+
+    async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()> {
+        let is_kept = |id: &str| keep.iter().any(|install| install.id == id);
+        folders::remove_all(self.folders.installs_but(server, is_kept)).await
     }
-    async fn delete_data(&self, _: &str) -> Result<()> {
-        Ok(())
+
+    async fn delete_data(&self, server: &str) -> Result<()> {
+        folders::remove_all(vec![self.folders.volumes(server)]).await
     }
+
     async fn reclaim(&self) -> Result<()> {
-        Ok(())
+        folders::remove_all(self.folders.leftovers()).await
     }
+}
+
+fn drives_an_engine(job: Job<'_>) -> bool {
+    let program = job.words().first().and_then(|word| Path::new(word).file_name());
+    let mounts = job.settings().mounts.iter().flatten().map(|mount| &mount.source);
+    let mut texts = job.words().iter().chain(job.given_env().values()).chain(mounts);
+    program.is_some_and(|name| ENGINE_CLIENTS.iter().any(|client| name == *client))
+        || texts.any(|text| mentions_an_engine_socket(text))
+}
+
+fn mentions_an_engine_socket(text: &str) -> bool {
+    ENGINE_SOCKETS.iter().any(|socket| text.contains(socket))
+}
+
+/// The paths in a folder; none if it cannot be read.
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -3,7 +3,6 @@
 import json
 import sys
 from importlib.metadata import Distribution, distributions
-from pathlib import Path
 
 
 def describe(found: Distribution) -> "dict[str, object]":
@@ -20,7 +19,6 @@ def describe(found: Distribution) -> "dict[str, object]":
 
 report = {
     "environment": sys.prefix,
-    "interpreter": str(Path(sys.executable).resolve()),
     "distributions": [describe(found) for found in distributions()],
 }
 json.dump(report, sys.stdout)

@@ -136,8 +136,7 @@ impl Package {
             .collect();
         let own_position = versions.iter().position(|(place, _)| place == name).unwrap_or(0);
         versions[..=own_position].rotate_right(1);
-        let interpreters = strings(&["node"]);
-        Ok(Installed { entry: vec![entry], path: vec![programs], interpreters, versions })
+        Ok(Installed { entry: vec![entry], path: vec![programs], versions })
     }
 }
 

@@ -30,7 +30,6 @@ pub struct Package {
 #[derive(Deserialize)]
 struct Report {
     environment: String,
-    interpreter: String,
     distributions: Vec<Distribution>,
 }
 
@@ -128,7 +127,7 @@ impl Package {
         self.options.iter().all(is_pips).then_some(())?;
         let python = self.interpreter();
         let own_python = format!("{ENVIRONMENT}/bin/python");
-        let pip = [&own_python, "-m", "pip", "install", "--compile", "--disable-pip-version-check"];
+        let pip = [&own_python, "-m", "pip", "install", "--compile", "--progress-bar=off"];
         let wanted = [&self.options[..], &self.with, std::slice::from_ref(&self.requirement)];
         let steps = [
             strings(&[&python, "-m", "venv", ENVIRONMENT]),
@@ -156,9 +155,8 @@ impl Package {
     }
 
     pub fn locate(&self, report: &str) -> Result<Installed, String> {
-        let Report { environment, interpreter, mut distributions } =
-            serde_json::from_str(report)
-                .map_err(|error| format!("the installed environment is unreadable ({error})"))?;
+        let Report { environment, mut distributions } = serde_json::from_str(report)
+            .map_err(|error| format!("the installed environment is unreadable ({error})"))?;
         let name = normalized(self.name().or(environment.rsplit('/').next()).unwrap_or_default());
         distributions.sort_by_key(|found| (normalized(&found.name) != name, !found.direct));
         let own = distributions.first().ok_or("nothing was installed; check the package's name")?;
@@ -187,7 +185,6 @@ impl Package {
         Ok(Installed {
             entry: vec![format!("{environment}/bin/{program}")],
             path: vec![format!("{environment}/bin")],
-            interpreters: vec![interpreter],
             versions: distributions.iter().map(exact).collect(),
         })
     }

@@ -1,0 +1,102 @@
+//! The means by which this machine can confine a process.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::folders::Folders;
+use super::keeper::{self, Ending, Order};
+use super::sandbox;
+use super::view::View;
+use crate::runtime::Mount;
+use crate::server_log::ServerLog;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Confinement {
+    /// Its own user, mount, process and IPC namespaces, with seccomp.
+    Namespaces,
+    /// Landlock and seccomp, where user namespaces are denied.
+    Landlock,
+    /// The sandbox of macOS.
+    Seatbelt,
+    None,
+}
+
+impl Confinement {
+    /// Finds the strongest means by trying each, since a system can refuse at any step.
+    pub async fn best(folders: &Folders) -> Result<Self> {
+        let means: &[Self] = if cfg!(target_os = "linux") {
+            &[Self::Namespaces, Self::Landlock]
+        } else {
+            &[Self::Seatbelt]
+        };
+        let mut refusals = Vec::new();
+        for &confinement in means {
+            match confinement.try_out(folders).await {
+                Ok(()) if refusals.is_empty() => return Ok(confinement),
+                Ok(()) => {
+                    tracing::info!(
+                        "servers are confined by {} ({})",
+                        confinement.name(),
+                        refusals.join("; ")
+                    );
+                    return Ok(confinement);
+                }
+                Err(error) => refusals.push(format!("{}: {error:#}", confinement.name())),
+            }
+        }
+        bail!(
+            "this machine cannot confine it ({}); use Docker, allow user namespaces, or if you trust \
+             the server, set `\"unconfined\": true`",
+            refusals.join("; ")
+        )
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespaces => "namespaces",
+            Self::Landlock => "landlock",
+            Self::Seatbelt => "seatbelt",
+            Self::None => "none",
+        }
+    }
+
+    /// Where this means falls short for a server with these paths.
+    pub fn caveats(self, given: &[Mount], private: &[PathBuf]) -> Vec<String> {
+        let mut caveats = Vec::new();
+        match self {
+            Self::Namespaces => {}
+            Self::None => {
+                caveats.push("it is unconfined, and has all the rights of the host's user".into())
+            }
+            Self::Seatbelt => caveats.push("confinement on macOS is untested".into()),
+            Self::Landlock => {
+                caveats.extend(keeper::landlock_caveats());
+                for mount in given.iter().filter(|mount| !mount.read_only) {
+                    let read_only = given.iter().filter(|inner| inner.read_only);
+                    let mut exceptions = (private.iter().map(PathBuf::as_path))
+                        .chain(read_only.map(|inner| Path::new(&inner.source)));
+                    if let Some(inner) = exceptions.find(|path| path.starts_with(&mount.source)) {
+                        caveats.push(format!(
+                            "it cannot add or remove entries directly in {}, because {} lies below",
+                            mount.target,
+                            inner.display()
+                        ));
+                    }
+                }
+            }
+        }
+        caveats
+    }
+
+    async fn try_out(self, folders: &Folders) -> Result<()> {
+        let (scratch, log) = (folders.scratch()?, ServerLog::default());
+        let mut order = Order::new(self, View::default(), scratch.path());
+        order.argv = vec!["/bin/sh".into(), "-c".into(), ":".into()];
+        let started = sandbox::start(order, &log, scratch).await?;
+        let ending = started.ending.await;
+        ensure!(ending == Ending::Exited(0), "a trial {ending}{}", log.last_words(0));
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! The process runtime's part of the data folder.
+//!
+//! ```text
+//! installs/SERVER/ID/        the code; ID.done beside it once it is whole
+//! volumes/SERVER/TEAM/home/  HOME; named volumes are in named/ beside it
+//! run/RANDOM/                the scratch space of one process
+//! ```
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+
+use super::entries;
+use crate::runtime::safe_name;
+
+const DONE: &str = "done";
+
+pub struct Folders {
+    data_dir: PathBuf,
+}
+
+/// A folder that is deleted when this is dropped, unless it was kept.
+pub struct Temporary {
+    path: PathBuf,
+    kept: AtomicBool,
+}
+
+impl Folders {
+    pub fn new(data_dir: &Path) -> Self {
+        Self { data_dir: data_dir.to_owned() }
+    }
+
+    pub fn install(&self, server: &str, id: &str) -> PathBuf {
+        let folder = self.installs(server).join(safe_name(id));
+        folder.canonicalize().unwrap_or(folder)
+    }
+
+    pub fn is_complete(&self, server: &str, id: &str) -> bool {
+        is_complete(&self.install(server, id))
+    }
+
+    /// All that the server's installs consist of, but for those with a kept id.
+    pub fn installs_but(&self, server: &str, is_kept: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+        let is_kept =
+            |path: &PathBuf| path.file_stem().is_some_and(|id| is_kept(&id.to_string_lossy()));
+        let (kept, mut others): (Vec<_>, Vec<_>) =
+            entries(&self.installs(server)).partition(is_kept);
+        // Markers go first, so that a half-deleted install does not count as whole.
+        others.sort_by_key(|path| path.is_dir());
+        others.extend(kept.is_empty().then(|| self.installs(server)));
+        others
+    }
+
+    pub fn volumes(&self, server: &str) -> PathBuf {
+        self.data_dir.join("volumes").join(safe_name(server))
+    }
+
+    /// Returns a named volume or the home folder, and makes it if it is new.
+    pub fn volume(&self, server: &str, team: &str, name: Option<&str>) -> Result<PathBuf> {
+        let own = name.map_or("home".into(), |name| Path::new("named").join(safe_name(name)));
+        let folder = self.volumes(server).join(safe_name(team)).join(own);
+        create(&folder)
+    }
+
+    pub fn scratch(&self) -> Result<Temporary> {
+        Temporary::new(&self.data_dir.join(format!("run/{:08x}", rand::random::<u32>())))
+    }
+
+    /// Scratch space, and installs that were cut short.
+    pub fn leftovers(&self) -> Vec<PathBuf> {
+        let installs = entries(&self.data_dir.join("installs")).flat_map(|server| entries(&server));
+        let broken = installs.filter(|path| path.is_dir() && !is_complete(path));
+        broken.chain(entries(&self.data_dir.join("run"))).collect()
+    }
+
+    fn installs(&self, server: &str) -> PathBuf {
+        self.data_dir.join("installs").join(safe_name(server))
+    }
+}
+
+impl Temporary {
+    pub fn new(path: &Path) -> Result<Self> {
+        Ok(Self { path: create(path)?, kept: AtomicBool::new(false) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Marks an install as whole. The marker holds the path, since installs cannot be moved.
+    pub fn keep(&self) -> Result<()> {
+        fs::write(self.path.with_extension(DONE), self.path.as_os_str().as_encoded_bytes())
+            .with_context(|| format!("cannot write beside {:?}", self.path))?;
+        self.kept.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if !*self.kept.get_mut() && fs::remove_dir(&self.path).is_err() {
+            let path = self.path.clone();
+            // What a host that is ending leaves undone, the next one reclaims.
+            std::thread::spawn(move || remove(&path));
+        }
+    }
+}
+
+pub async fn remove_all(paths: Vec<PathBuf>) -> Result<()> {
+    let remove = |path: &PathBuf| remove(path).with_context(|| format!("cannot delete {path:?}"));
+    tokio::task::spawn_blocking(move || paths.iter().try_for_each(remove)).await?
+}
+
+fn is_complete(install: &Path) -> bool {
+    let marker = fs::read(install.with_extension(DONE)).unwrap_or_default();
+    install.canonicalize().is_ok_and(|path| path.as_os_str().as_encoded_bytes() == marker)
+}
+
+/// Returns the folder's path without links, in case a part of the data folder lives elsewhere.
+fn create(folder: &Path) -> Result<PathBuf> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.and_then(|()| folder.canonicalize()).with_context(|| format!("cannot create {folder:?}"))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    let attempt = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    match attempt() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            unlock(path);
+            attempt()
+        }
+        outcome => outcome,
+    }
+}
+
+/// Programs such as Go leave folders that even their owner may not change.
+fn unlock(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+        entries(path).for_each(|inner| unlock(&inner));
+    }
+}

@@ -1,0 +1,136 @@
+//! Installs a package by its recipe. Packages run their own scripts, so each step is confined.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::AsyncReadExt;
+
+use super::folders::Temporary;
+use super::keeper::{Ending, Order};
+use super::programs::{self, SearchPath};
+use super::view::View;
+use super::{Processes, sandbox};
+use crate::plugin::launch::{Method, Step};
+use crate::runtime::{DownloadSettings, Install, Job, Recipe, paths};
+use crate::server_log::ServerLog;
+
+const DEADLINE: Duration = Duration::from_secs(20 * 60);
+const MAX_REPORT_BYTES: u64 = 32 << 20;
+
+/// What the steps of one install share.
+struct Site<'a> {
+    log: &'a ServerLog,
+    search: SearchPath,
+    order: Order,
+    /// Each step holds these until it has ended, even when the install is abandoned.
+    folders: Arc<[Temporary; 3]>,
+}
+
+pub async fn run(
+    all: &Processes,
+    job: Job<'_>,
+    recipe: &Recipe,
+    install: &mut Install,
+) -> Result<()> {
+    let folder = Temporary::new(&all.folders.install(job.server, &install.id))?;
+    let folders = Arc::new([folder, all.folders.scratch()?, all.folders.scratch()?]);
+    let [folder, home, scratch] = &*folders;
+    let folder_name = paths::text(folder.path())?;
+    let search = SearchPath::for_job(job);
+    let (method, programs) = choose(recipe.methods(&folder_name).await?, job, &search)?;
+
+    let downloads = DownloadSettings::for_job(job);
+    let mut view = View::new(&all.private);
+    view.own(folder.path(), true);
+    view.own(home.path(), true);
+    programs.iter().for_each(|program| programs::show(program, &search, &mut view));
+    downloads.paths().iter().for_each(|path| view.show(path));
+    for (name, content) in &downloads.home_files {
+        let file = home.path().join(name);
+        fs::create_dir_all(file.parent().unwrap_or(home.path()))?;
+        fs::write(file, content)?;
+    }
+    let mut order = Order::new(all.confinement_for(job).await?, view, scratch.path());
+    order.cwd = folder.path().to_owned();
+    order.env = downloads.env;
+    order.env.insert("HOME".into(), paths::text(home.path())?);
+
+    let site = Site { log: job.log, search, order, folders: folders.clone() };
+    let work = async {
+        for step in method.steps {
+            site.run(step, false).await?;
+        }
+        site.run(Step { argv: method.inspect, env: Vec::new() }, true).await
+    };
+    let report = tokio::time::timeout(DEADLINE, work).await;
+    let report = report.ok().context("its install took over 20 minutes; check the network")??;
+    recipe.locate(&folder_name, &report, install).await?;
+    if let Some(entry) = &mut install.entry {
+        entry.programs = programs.iter().map(|path| paths::text(path)).collect::<Result<_>>()?;
+    }
+    if let Some((name, version)) = install.versions.first() {
+        job.log.write(&format!("installed {name} {version}"));
+    }
+    install.locked = true;
+    folder.keep()
+}
+
+/// Returns the first method that this machine can follow, and the programs that it gets.
+fn choose(
+    methods: Vec<Method>,
+    job: Job<'_>,
+    search: &SearchPath,
+) -> Result<(Method, Vec<PathBuf>)> {
+    // A recipe may ask for a program by its name. Only the operator may name one by its path.
+    let may_ask = |name: &str| !name.contains('/') || job.words().iter().any(|w| w.ends_with(name));
+    let find = |name: &String| search.find(name).filter(|_| may_ask(name));
+    let mut lacking = Vec::new();
+    for method in methods {
+        match method.needs.iter().find(|name| find(name).is_none()) {
+            Some(name) => lacking.push(format!("`{name}`")),
+            None => {
+                let found = method.needs.iter().chain(&method.may_use).filter_map(find);
+                let programs = Vec::from_iter(BTreeSet::from_iter(found));
+                return Ok((method, programs));
+            }
+        }
+    }
+    bail!(
+        "installing it needs {} on the host's PATH; install that, or use Docker",
+        lacking.join(" or ")
+    )
+}
+
+impl Site<'_> {
+    /// Returns the step's standard output if it is `wanted`, and logs it otherwise.
+    async fn run(&self, step: Step, wanted: bool) -> Result<String> {
+        let name = step.argv.first().context("its recipe has an empty step")?.clone();
+        let mut order = Order { argv: step.argv, ..self.order.clone() };
+        order.env.extend(step.env);
+        let mut search = self.search.clone();
+        search.prepend(order.env.get("PATH").iter().flat_map(std::env::split_paths));
+        order.env.insert("PATH".into(), search.to_string());
+
+        let position = self.log.position();
+        let started = sandbox::start(order, self.log, self.folders.clone()).await?;
+        drop(started.stdin);
+        let mut output = String::new();
+        if wanted {
+            started.stdout.take(MAX_REPORT_BYTES).read_to_string(&mut output).await?;
+        } else {
+            self.log.copy_from(started.stdout).await;
+        }
+        let ending = started.ending.await;
+        ensure!(
+            ending == Ending::Exited(0),
+            "its install failed: `{name}` {ending}; check the package's name and version, and that \
+             its registry can be reached{}",
+            self.log.last_words(position)
+        );
+        Ok(output)
+    }
+}

@@ -1,0 +1,37 @@
+//! Systems other than Linux, where only the program's process group can be followed. Untested.
+
+use std::process::Command;
+
+use anyhow::Result;
+use rustix::process::{Pid, Signal};
+
+use super::Order;
+use crate::runtime::Limit;
+
+pub struct Family;
+
+pub fn confine(_: &Order, _: &mut Command) -> Result<Family> {
+    Ok(Family)
+}
+
+pub fn landlock_caveats() -> Vec<String> {
+    Vec::new()
+}
+
+impl Family {
+    pub fn has_limits(&self) -> bool {
+        false
+    }
+
+    pub fn refused(&self) -> Option<Limit> {
+        None
+    }
+
+    pub fn exceeded(&mut self) -> Option<Limit> {
+        None
+    }
+
+    pub fn signal(&mut self, program: Pid, signal: Signal) {
+        let _ = rustix::process::kill_process_group(program, signal);
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds programs, and shows a sandbox the files that they need to run.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use anyhow::{Result, bail};
+
+use super::view::View;
+use crate::runtime::{Job, Mount, paths};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// What programs in `PREFIX/bin` need of `PREFIX`. The rest may hold credentials, as `~/.cargo` does.
+const PREFIX_PARTS: [&str; 8] =
+    ["bin", "lib", "lib64", "libexec", "share", "include", "ssl", "pyvenv.cfg"];
+const WRAPPERS: [&str; 6] = ["sh", "bash", "dash", "zsh", "env", "busybox"];
+/// A wrapper does not say what it will start, and it is nearly always one of these.
+const USUALLY_WRAPPED: [&str; 7] = ["node", "npm", "npx", "python", "python3", "uv", "uvx"];
+const MAX_HOPS: usize = 16;
+
+/// The folders in which programs are looked for.
+#[derive(Clone)]
+pub struct SearchPath(Vec<PathBuf>);
+
+impl SearchPath {
+    /// The entry's `PATH` or else the host's, after the folder in which the command itself lies.
+    pub fn for_job(job: Job<'_>) -> Self {
+        let given = job.given_env().get("PATH").map(Into::into);
+        let list = given.or_else(|| env::var_os("PATH")).unwrap_or(DEFAULT_PATH.into());
+        let mut search = Self(env::split_paths(&list).filter(|dir| dir.is_absolute()).collect());
+        let named = job.words().first().map(Path::new).filter(|path| path.is_absolute());
+        let beside = named.filter(|path| path.exists()).and_then(Path::parent);
+        search.prepend(
+            beside
+                .filter(|folder| !search.0.iter().any(|known| known == folder))
+                .map(Path::to_owned),
+        );
+        search
+    }
+
+    pub fn prepend(&mut self, folders: impl IntoIterator<Item = PathBuf>) {
+        self.0.splice(..0, folders);
+    }
+
+    /// Finds a name, or checks an absolute path.
+    pub fn find(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
+        self.0.iter().map(|folder| folder.join(name.as_ref())).find(|path| is_executable(path))
+    }
+
+    /// Finds the program of a command that runs as it is written.
+    pub fn program_of(&self, job: Job<'_>) -> Result<PathBuf> {
+        let Some(word) = job.words().first() else {
+            bail!("its `command` is empty; name a program")
+        };
+        if !word.contains('/') {
+            return self.find(word).ok_or_else(|| {
+                anyhow::anyhow!(
+                    "the command `{word}` was not found on PATH; install it, or give its full path"
+                )
+            });
+        }
+        let path = match job.cwd().filter(|_| !word.starts_with('~')) {
+            Some(cwd) => paths::tidy(&paths::absolute(cwd)?.join(word)),
+            None => paths::absolute(word)?,
+        };
+        match path.metadata() {
+            Err(error) => bail!("the command `{word}` was not found ({error}); correct its path"),
+            Ok(found) if found.is_dir() => {
+                bail!("the command `{word}` is a folder; name a program")
+            }
+            Ok(_) if !is_executable(&path) => bail!(
+                "the command `{word}` is not executable; run `chmod +x` on it, or put its interpreter first"
+            ),
+            Ok(_) => Ok(path),
+        }
+    }
+}
+
+impl fmt::Display for SearchPath {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .write_str(&Vec::from_iter(self.0.iter().map(|dir| dir.to_string_lossy())).join(":"))
+    }
+}
+
+/// Shows a program, each link on the way to it, its interpreter, and the trees of them all.
+pub fn show(program: &Path, search: &SearchPath, view: &mut View) {
+    chain(program, search).iter().for_each(|hop| show_tree(hop, view));
+}
+
+/// Shows a program that was not installed by us, and what it is likely to start.
+pub fn show_local(program: &Path, given: &[Mount], search: &SearchPath, view: &mut View) {
+    show(program, search, view);
+    let is_wrapper = |hop: &PathBuf| WRAPPERS.iter().any(|name| hop.ends_with(name));
+    if chain(program, search).iter().any(is_wrapper) {
+        let found = USUALLY_WRAPPED.iter().filter_map(|name| search.find(name));
+        found.for_each(|wrapped| show(&wrapped, search, view));
+    }
+    // `uv run` deletes a project's environment when it cannot see the interpreter behind it.
+    for folder in given.iter().filter(|mount| !mount.is_volume()) {
+        show(&Path::new(&folder.source).join(".venv/bin/python"), search, view);
+    }
+}
+
+/// Each executable file that takes part in starting `program`.
+fn chain(program: &Path, search: &SearchPath) -> Vec<PathBuf> {
+    let next = |path: &PathBuf| match path.read_link() {
+        Ok(target) => Some(paths::tidy(&path.parent()?.canonicalize().ok()?.join(target))),
+        Err(_) => interpreter_of(path, search),
+    };
+    let hops = std::iter::successors(Some(program.to_owned()), next);
+    hops.take(MAX_HOPS).take_while(|hop| is_executable(hop)).collect()
+}
+
+fn interpreter_of(script: &Path, search: &SearchPath) -> Option<PathBuf> {
+    is_executable(script).then_some(())?;
+    let mut start = Vec::new();
+    File::open(script).ok()?.take(512).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
+    let mut words = start.lines().next()?.split_whitespace();
+    match words.next()? {
+        env if env.ends_with("/env") => {
+            search.find(words.find(|word| !word.starts_with('-') && !word.contains('='))?)
+        }
+        path => Some(path.into()),
+    }
+}
+
+fn show_tree(program: &Path, view: &mut View) {
+    let folder = program.parent().unwrap_or(program);
+    let prefix = folder.parent().filter(|prefix| !paths::is_shared(prefix));
+    match (folder.file_name().and_then(OsStr::to_str), prefix) {
+        _ if view.is_private(program) || View::is_system(program) => {}
+        // A version manager, such as pyenv.
+        (Some("shims"), Some(manager)) => view.show(manager),
+        (Some("bin"), Some(prefix)) => {
+            PREFIX_PARTS.iter().for_each(|part| view.show(&prefix.join(part)));
+            // A project's own environment points back at the project's sources.
+            let project = prefix.parent().filter(|project| !paths::is_shared(project));
+            if let Some(project) = project.filter(|_| prefix.join("pyvenv.cfg").exists())
+                && project.join("pyproject.toml").exists()
+            {
+                view.show(project);
+            }
+        }
+        _ => {}
+    }
+    paths::project_of(program).iter().for_each(|project| view.show(project));
+    view.show(program);
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
