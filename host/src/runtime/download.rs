@@ -44,7 +44,8 @@ impl DownloadSettings {
         let machine = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
-        let env = machine.chain(job.given_env().clone()).filter(|(name, _)| is_wanted(name));
+        let own = job.given_env().clone().into_iter().filter(|_| job.settings().mounts_arguments());
+        let env = machine.chain(own).filter(|(name, _)| is_wanted(name));
         let read =
             |name| Some((name, std::fs::read_to_string(std::env::home_dir()?.join(name)).ok()?));
         let home_files = HOME_FILES.into_iter().filter_map(read).collect();

@@ -92,6 +92,9 @@ fn named_by(job: Job<'_>, arguments_from: usize) -> Result<Vec<PathBuf>> {
     if let Some(cwd) = &cwd {
         ensure!(cwd.is_dir(), "its `cwd` {cwd:?} is not a folder; create it or correct it");
     }
+    if !job.settings().mounts_arguments() {
+        return Ok(Vec::from_iter(cwd));
+    }
     let arguments = command.command.iter().skip(arguments_from).flat_map(|word| candidates(word));
     let in_arguments = arguments.filter_map(|word| {
         let path = as_path(word, cwd.as_deref())?;
@@ -134,7 +137,8 @@ pub fn tidy(path: &Path) -> PathBuf {
 /// The parts of an argument that may be paths: `/a`, `--db=/a`, `/a,/b`, `sqlite:////a`.
 fn candidates(word: &str) -> Vec<&str> {
     let value = value_of(word);
-    let in_url = value.strip_prefix("file://").or_else(|| value.strip_prefix("sqlite:///"));
+    let in_url =
+        ["file://", "git+file://", "sqlite:///"].iter().find_map(|url| value.strip_prefix(url));
     match in_url {
         None if value.contains(",/") => value.split(',').collect(),
         _ => vec![in_url.unwrap_or(value)],

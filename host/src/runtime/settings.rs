@@ -20,6 +20,8 @@ pub struct RuntimeSettings {
     pub limits: Option<LimitSettings>,
     /// Folders, files and volumes to make available, beside those that the arguments name.
     pub mounts: Option<Vec<Mount>>,
+    /// False for a stranger's entry: paths in its arguments and variables are not made available.
+    pub mount_arguments: Option<bool>,
     /// `none` for no network. Under Docker, also `host` or the name of a network.
     pub network: Option<String>,
     /// The kind of image: `node`, `python`, or either with `-headed` for a browser.
@@ -90,6 +92,10 @@ impl<'de> Deserialize<'de> for Release {
 impl RuntimeSettings {
     pub fn is_unconfined(&self) -> bool {
         self.unconfined == Some(true)
+    }
+
+    pub fn mounts_arguments(&self) -> bool {
+        self.mount_arguments != Some(false)
     }
 
     pub fn is_offline(&self) -> bool {

@@ -86,7 +86,8 @@ fn choose(
     search: &SearchPath,
 ) -> Result<(Method, Vec<PathBuf>)> {
     // A recipe may ask for a program by its name. Only the operator may name one by its path.
-    let may_ask = |name: &str| !name.contains('/') || job.words().iter().any(|w| w.ends_with(name));
+    let words = if job.settings().mounts_arguments() { job.words() } else { &[] };
+    let may_ask = |name: &str| !name.contains('/') || words.iter().any(|word| word.ends_with(name));
     let find = |name: &String| search.find(name).filter(|_| may_ask(name));
     let mut lacking = Vec::new();
     for method in methods {

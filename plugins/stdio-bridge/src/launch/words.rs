@@ -60,5 +60,5 @@ impl<'a> Words<'a> {
 
 /// Says whether a package is named by a place on this machine, so that it can change at any time.
 pub fn is_local(spec: &str) -> bool {
-    spec.starts_with(['.', '/', '~']) || spec.contains("file:") && !spec.contains("git+file:")
+    spec.starts_with(['.', '/', '~']) || spec.contains("file:")
 }
