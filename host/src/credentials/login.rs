@@ -54,7 +54,9 @@ pub struct LoginStatus {
     pub issuer: Option<String>,
     /// The scopes that the login asked for.
     pub scope: Option<String>,
-    /// When the access token ends, in seconds since the Unix epoch.
+    /// When the last login succeeded, in milliseconds since the Unix epoch.
+    pub logged_in_at: Option<u64>,
+    /// When the access token ends, in milliseconds since the Unix epoch.
     pub expires_at: Option<u64>,
     /// Why the last attempt or refresh failed. An earlier login may still be `authorized`.
     pub error: Option<String>,

@@ -2,6 +2,7 @@
 //! quirks, and leaves discovery, registration and the choice of scopes to auth plugins.
 
 mod advisers; // A server's auth plugins.
+mod browser;
 mod fetch; // HTTP under the guard.
 mod flow; // A login by browser.
 mod grants; // The standard OAuth requests.
@@ -22,6 +23,7 @@ use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
+pub use browser::open_browser;
 pub use flow::{Callback, Finished};
 pub use guard::{is_confidential, is_loopback};
 pub use login::{Login, LoginState, LoginStatus};

@@ -15,6 +15,8 @@ pub struct Record {
     /// What discovery last found, which the next login will use.
     pub provider: Option<Provider>,
     pub grant: Option<Grant>,
+    /// When the grant was made, in milliseconds since the Unix epoch.
+    pub logged_in_at: Option<u64>,
     /// Whether the grant's client may serve another login. An attempt that never comes back may
     /// mean that the provider has forgotten it.
     pub client_is_proven: bool,

@@ -86,7 +86,8 @@ impl Keeper {
             url: None,
             issuer: provider.map(|provider| provider.issuer.clone()),
             scope: provider.map(|provider| provider.scopes.join(" ")).filter(|s| !s.is_empty()),
-            expires_at: self.lease().and_then(|lease| lease.expires).map(|time| time / 1000),
+            logged_in_at: record.logged_in_at,
+            expires_at: self.lease().and_then(|lease| lease.expires),
             error: (backoff.cause.as_ref().map(|cause| cause.message().to_owned()))
                 .or_else(|| trouble.clone()),
         }
@@ -119,7 +120,12 @@ impl Keeper {
     /// Puts a new grant in the place of any other.
     pub async fn accept(&mut self, grant: Grant) -> Result<(), Failure> {
         self.memory.start_afresh();
-        self.update(|record| (record.grant, record.client_is_proven) = (Some(grant), true)).await
+        self.update(|record| {
+            record.grant = Some(grant);
+            record.logged_in_at = Some(now());
+            record.client_is_proven = true;
+        })
+        .await
     }
 
     pub async fn log_out(mut self) -> Result<bool, Failure> {
