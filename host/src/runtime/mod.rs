@@ -55,15 +55,15 @@ impl Runtimes {
         let private: Vec<_> = all.iter().filter(|path| path.is_dir()).cloned().collect();
         Ok(Self {
             default: options.default,
+            docker: docker::Docker::new(&data_dir, &all),
             process: process::Processes::new(&data_dir, all),
-            docker: docker::Docker::new(&data_dir, &private),
             private,
         })
     }
 
     /// Clears away what an earlier host left behind. Call it once, before any install or start.
     pub async fn reclaim(&self) {
-        for backend in self.in_reach().await {
+        for backend in self.backends(self.docker.answers().await) {
             if let Err(error) = backend.reclaim().await {
                 tracing::warn!("cannot clear away what the last run left: {error:#}");
             }
@@ -91,7 +91,7 @@ impl Runtimes {
 
     /// Deletes each of the server's installs but `keep`. None of them may be running or under way.
     pub async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()> {
-        for backend in self.in_reach().await {
+        for backend in self.backends(self.docker.knows(server)) {
             backend.prune(server, keep).await?;
         }
         Ok(())
@@ -99,7 +99,7 @@ impl Runtimes {
 
     /// Deletes all the installs of a stopped server, and if asked, its data for every team.
     pub async fn purge(&self, server: &str, with_data: bool) -> Result<()> {
-        for backend in self.in_reach().await {
+        for backend in self.backends(self.docker.knows(server)) {
             backend.prune(server, &[]).await?;
             if with_data {
                 backend.delete_data(server).await?;
@@ -123,7 +123,8 @@ impl Runtimes {
         let runtime = self.choose(job, package.is_some(), previous).await?;
         let backend = self.backend(runtime);
         let defaults = recipe.as_ref().map(Recipe::defaults).unwrap_or_default();
-        let given = paths::given_to(job, package.map_or(1, <[_]>::len), &self.private)?;
+        let is_local = runtime == RuntimeKind::Process || self.docker.is_local();
+        let given = paths::given_to(job, package.map_or(1, <[_]>::len), &self.private, is_local)?;
         let mut install = Install {
             id: format!("{:012x}", rand::random::<u64>() >> 16),
             runtime,
@@ -204,8 +205,8 @@ impl Runtimes {
         }
     }
 
-    async fn in_reach(&self) -> Vec<&dyn Backend> {
-        let docker = self.docker.answers().await.then_some(&self.docker as &dyn Backend);
+    fn backends(&self, with_docker: bool) -> Vec<&dyn Backend> {
+        let docker = with_docker.then_some(&self.docker as &dyn Backend);
         [&self.process as &dyn Backend].into_iter().chain(docker).collect()
     }
 }
@@ -213,6 +214,7 @@ impl Runtimes {
 /// Does the work of a helper process and exits, if the host started this program as one.
 pub fn run_helper_if_asked() {
     process::keeper::run_if_asked();
+    docker::warden::run_if_asked();
 }
 
 /// A digest of all that decides which code is installed.

@@ -24,11 +24,18 @@ pub struct Given {
     pub notes: Vec<String>,
 }
 
-/// The paths that the command names, then the operator's `mounts`.
-pub fn given_to(job: Job<'_>, arguments_from: usize, private: &[PathBuf]) -> Result<Given> {
+/// The paths that the command names, then the operator's `mounts`. Unless the server `is_local`,
+/// the sources of those are on another machine.
+pub fn given_to(
+    job: Job<'_>,
+    arguments_from: usize,
+    private: &[PathBuf],
+    is_local: bool,
+) -> Result<Given> {
     let is_private =
         |mount: &Mount| private.iter().any(|dir| Path::new(&mount.source).starts_with(dir));
-    let mounts = job.settings().mounts.iter().flatten().map(checked).collect::<Result<Vec<_>>>()?;
+    let mounts = job.settings().mounts.iter().flatten().map(|mount| checked(mount, is_local));
+    let mounts = mounts.collect::<Result<Vec<_>>>()?;
     if let Some(Mount { source, .. }) = mounts.iter().find(|mount| is_private(mount)) {
         bail!(
             "cannot mount {source:?}: no server may see the host's own folder; use another place"
@@ -195,7 +202,7 @@ fn same_place(path: &Path, read_only: bool) -> Result<Mount> {
     Ok(Mount { source: text(&path.canonicalize()?)?, target: text(path)?, read_only })
 }
 
-fn checked(mount: &Mount) -> Result<Mount> {
+fn checked(mount: &Mount, is_local: bool) -> Result<Mount> {
     let Mount { source, target, read_only } = mount;
     let place = tidy(Path::new(target));
     ensure!(
@@ -205,6 +212,8 @@ fn checked(mount: &Mount) -> Result<Mount> {
     let is_name = source.starts_with(|first: char| first.is_ascii_alphanumeric());
     let source = if mount.is_volume() && is_name {
         source.clone()
+    } else if !is_local && source.starts_with('/') {
+        text(&tidy(Path::new(source)))?
     } else {
         let found = absolute(source)?.canonicalize();
         text(&found.with_context(|| format!("cannot mount {source:?}; create it or correct it"))?)?

@@ -1,51 +1,208 @@
 //! Runs servers in containers.
 
+// The engine, and what we keep in it.
+mod engine;
+mod janitor;
+mod names;
+pub(super) mod warden;
+
+// Installing.
+mod build;
+mod context;
+mod credentials;
+mod images;
+mod pull;
+
+// Running.
+mod command;
+mod container;
+mod files;
+mod idmap;
+mod network;
+mod relay;
+mod start;
+mod streams;
+mod user;
+mod volumes;
+mod watch;
+
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
 
-use super::{Backend, Install, Job, Recipe, Running};
+use super::{Backend, Install, Job, Limit, Recipe, Running, paths};
+use crate::definition::Target;
+use engine::Engine;
+use network::Network;
+use user::User;
 
-pub struct Docker;
+/// How long a server that has used the engine waits for it to restart, or to come up at boot.
+const ENGINE_RESTART: Duration = Duration::from_secs(20);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Docker {
+    folder: PathBuf,
+    private: Vec<PathBuf>,
+    engine: OnceCell<Engine>,
+}
 
 impl Docker {
-    pub fn new(_data_dir: &Path, _private: &[PathBuf]) -> Self {
-        Self
+    pub fn new(data_dir: &Path, private: &[PathBuf]) -> Self {
+        Self { folder: data_dir.join("docker"), private: private.to_vec(), engine: OnceCell::new() }
     }
 
     /// Says whether an engine answers.
     pub async fn answers(&self) -> bool {
-        false
+        self.engine().await.is_ok()
+    }
+
+    /// Says whether the engine is on this machine, and so sees its files.
+    pub fn is_local(&self) -> bool {
+        engine::socket().is_some()
+    }
+
+    /// Says, without asking the engine, whether it may hold an image or a volume of the server's.
+    pub fn knows(&self, server: &str) -> bool {
+        names::records(&self.folder, server).exists()
     }
 
     /// Says whether `auto` should put this package in a container.
-    pub async fn suits(&self, _: Job<'_>) -> bool {
-        self.answers().await
+    pub async fn suits(&self, job: Job<'_>) -> bool {
+        let needs_no_files = || {
+            let given = paths::given_to(job, 1, &self.private, true);
+            given.is_ok_and(|given| given.paths.iter().all(|mount| mount.is_volume()))
+        };
+        (self.is_local() || needs_no_files()) && self.answers().await
+    }
+
+    async fn engine(&self) -> Result<&Engine> {
+        let engine = self.engine.get_or_try_init(|| Engine::connect(&self.folder)).await?;
+        engine.ping().await.map(|()| engine)
+    }
+
+    async fn engine_for(&self, server: &str) -> Result<&Engine> {
+        let deadline = Instant::now() + ENGINE_RESTART;
+        loop {
+            match self.engine().await {
+                Err(_) if self.knows(server) && Instant::now() < deadline => {
+                    sleep(RETRY_INTERVAL).await;
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Forgets the server if the engine holds nothing of it any more.
+    fn tidy_records(&self, engine: &Engine, server: &str) {
+        for folder in [engine.names.installs(server), names::records(&self.folder, server)] {
+            fs::remove_dir(folder).ok();
+        }
     }
 }
 
 #[async_trait]
 impl Backend for Docker {
-    async fn install(&self, _: Job<'_>, _: Option<&Recipe>, _: &mut Install) -> Result<()> {
-        bail!("this runtime is not built yet")
-    }
-    async fn holds(&self, _: &str, _: &Install) -> Result<bool> {
-        Ok(false)
-    }
-    async fn assess(&self, _: Job<'_>, _: &mut Install) -> Result<()> {
+    async fn assess(&self, job: Job<'_>, install: &mut Install) -> Result<()> {
+        let program = command::local_program(job, &self.private)?;
+        let engine = self.engine_for(job.server).await?;
+        if let Some(program) = program.filter(|_| self.is_local()) {
+            install.paths.retain(|mount| mount.target != program.target);
+            install.paths.push(program);
+        }
+        let user = User::choose(engine, job, install, "");
+        files::assess(engine, job, install, &user)?;
+        if user.is_root() && !engine.is_rootless {
+            install.notes.push("it runs as root, without capabilities, because of `user`".into());
+        }
+        for volume in install.paths.iter().filter(|mount| mount.is_volume()) {
+            if volumes::exists(engine, &volume.source).await? {
+                install.notes.push(format!(
+                    "each team gets its own volume `{}`, not the engine's volume of that name",
+                    volume.source
+                ));
+            }
+        }
+        install.notes.extend(Network::for_server(engine, job).await?.1.map(String::from));
+        if job.settings().port.is_some() {
+            relay::image(engine, job).await?;
+        }
+
+        let limits = install.limits;
+        let is_set = |limit: &Limit| match limit {
+            Limit::Memory => limits.memory.is_some(),
+            Limit::Processes => limits.processes.is_some(),
+            Limit::Cpus => limits.cpus.is_some(),
+            Limit::CpuTime => limits.cpu_time.is_some(),
+        };
+        install.unenforced = engine.unenforced.iter().copied().filter(is_set).collect();
+        install.confinement = "container".into();
         Ok(())
     }
-    async fn start(&self, _: Job<'_>, _: &Install, _: &str) -> Result<Running> {
-        bail!("this runtime is not built yet")
+
+    async fn holds(&self, server: &str, install: &Install) -> Result<bool> {
+        let engine = self.engine_for(server).await?;
+        let tagged = pull::find(engine, &engine.names.tag(server, &install.id)).await?;
+        Ok(tagged.is_some_and(|image| image.id == install.image))
     }
-    async fn prune(&self, _: &str, _: &[&Install]) -> Result<()> {
+
+    async fn install(
+        &self,
+        job: Job<'_>,
+        recipe: Option<&Recipe>,
+        install: &mut Install,
+    ) -> Result<()> {
+        let engine = self.engine_for(job.server).await?;
+        let installed = if let Target::Image(custom) = &job.definition.target {
+            images::fetch(engine, job, &custom.image, install).await
+        } else {
+            let recipe = recipe.with_context(|| {
+                format!(
+                    "the plugin `{}` writes no Dockerfile; set `\"runtime\": \"process\"`",
+                    job.plugin.name()
+                )
+            })?;
+            images::build(engine, job, recipe, install).await
+        };
+        if installed.is_err() {
+            images::remove(engine, job.server, &install.id).await.ok();
+            self.tidy_records(engine, job.server);
+        }
+        installed
+    }
+
+    async fn start(&self, job: Job<'_>, install: &Install, team: &str) -> Result<Running> {
+        start::start(self.engine_for(job.server).await?, job, install, team, &self.private).await
+    }
+
+    async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()> {
+        let engine = self.engine().await?;
+        for record in fs::read_dir(engine.names.installs(server)).into_iter().flatten() {
+            let id = record?.file_name().to_string_lossy().into_owned();
+            if keep.iter().all(|install| install.id != id) {
+                images::remove(engine, server, &id).await?;
+            }
+        }
+        self.tidy_records(engine, server);
         Ok(())
     }
-    async fn delete_data(&self, _: &str) -> Result<()> {
+
+    async fn delete_data(&self, server: &str) -> Result<()> {
+        let engine = self.engine().await?;
+        // A container that ended while the engine was away still has its volumes.
+        engine.janitor.sweep().await?;
+        volumes::delete_all(engine, server).await?;
+        self.tidy_records(engine, server);
         Ok(())
     }
+
     async fn reclaim(&self) -> Result<()> {
-        Ok(())
+        let engine = self.engine().await?;
+        idmap::reclaim(&engine.names.host);
+        engine.janitor.sweep().await
     }
 }

@@ -1,9 +1,278 @@
 //! Describes the image that runs a command.
+//!
+//! A package is installed in a first stage, which alone has the machine's download settings and
+//! which the host deletes. The image is the base, perhaps a browser, and a copy of the install.
+//!
+//! The operator's words reach the Dockerfile only as the checked name of the base image, or inside
+//! the JSON of a `RUN` that no shell reads.
 
-use mcpbay_sdk::launch::{Build, Request};
+use mcpbay_sdk::launch::{Build, Request, Step};
 
-use super::Package;
+use super::words::Words;
+use super::{Package, known, strings};
 
-pub fn write(_: &Request, _: Option<Package>) -> Result<Build, String> {
-    Err("this build of stdio-bridge writes no Dockerfile; set `\"runtime\": \"process\"`".into())
+const NODE: &str = "22";
+const PYTHON: &str = "3.13";
+const FOLDER: &str = "/mcpbay/install";
+/// The host's script that runs a command with the download settings.
+const WITH_SETTINGS: [&str; 2] = ["sh", "/mcpbay/settings/with"];
+
+/// Install scripts are a stranger's code, and get no root.
+const PREPARE: &str = "\
+USER 0
+COPY settings /
+RUN mkdir -p /mcpbay/install /mcpbay/settings/home && chown -R 65534:65534 /mcpbay
+USER 65534:65534
+WORKDIR /mcpbay/install
+";
+const GET_UV: &str = "command -v uv || python3 -m pip install --no-compile --no-cache-dir \
+    --disable-pip-version-check --target \"$0\" uv";
+/// Installers record the addresses that they were given, with any password or signed query.
+const FORGET_PASSWORDS: &str = r##"RUN find . -type f \( -path ./package.json -o -name '*package-lock.json' \
+      -o -name uv-receipt.toml -o -name direct_url.json \) \
+      -exec sed -i -E 's~://[^/"]*@~://~g; s~(://[^"?]*)\?[^"#]*~\1~g' {} +
+"##;
+/// Chromium's own sandbox needs rights that the container lacks, and there is no display.
+const BROWSER: &str = r#"RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium fonts-liberation \
+ && rm -rf /var/lib/apt/lists/* \
+ && echo 'export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox --headless"' > /etc/chromium.d/mcpbay \
+ && mkdir -p /opt/google/chrome && ln -s /usr/bin/chromium /opt/google/chrome/chrome
+ENV CHROME_PATH=/usr/bin/chromium PUPPETEER_EXECUTABLE_PATH=/usr/bin/chromium \
+    PLAYWRIGHT_BROWSERS_PATH=/mcpbay/install/browsers
+"#;
+const NO_OTHER_BROWSER: &str = "ENV PUPPETEER_SKIP_DOWNLOAD=1 PLAYWRIGHT_SKIP_BROWSER_DOWNLOAD=1 \
+    PLAYWRIGHT_BROWSERS_PATH=/mcpbay/install/browsers\n";
+/// Playwright looks only where its own download would be.
+const LINK_BROWSER: &str = r#"RUN for playwright in node_modules/playwright-core/cli.js tools/*/bin/playwright; do \
+      [ -x "$playwright" ] || continue; \
+      for place in $("$playwright" install --dry-run chromium | grep -o '/mcpbay/.*/chromium[^/ ]*'); do \
+        for program in chrome-linux/chrome chrome-linux64/chrome chrome-linux/headless_shell \
+                       chrome-headless-shell-linux64/chrome-headless-shell; do \
+          mkdir -p "$place/${program%/*}" && ln -sf /usr/bin/chromium "$place/$program"; \
+        done; \
+      done; \
+    done
+"#;
+/// Git, ssh and Node's `os.userInfo` fail for a user without a name.
+const USER: &str = r#"ARG MCPBAY_UID=65534
+ARG MCPBAY_GID=65534
+RUN grep -q "^[^:]*:[^:]*:$MCPBAY_UID:" /etc/passwd \
+ || echo "mcp:x:$MCPBAY_UID:$MCPBAY_GID::/mcpbay/home:/bin/sh" >> /etc/passwd
+USER $MCPBAY_UID:$MCPBAY_GID
+"#;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Language {
+    Node,
+    Python,
+}
+
+pub fn write(request: &Request, package: Option<Package>) -> Result<Build, String> {
+    let program = Words::new(&request.argv).program().unwrap_or_default();
+    let base = base_image(request, package.as_ref(), program)?;
+    let name = package.as_ref().and_then(Package::name);
+    let is_headed = known::is_headed(name, request.variant.as_deref());
+    let mut build = Build { folder: FOLDER.into(), ..Build::default() };
+
+    let mut install = String::new();
+    let mut path = None;
+    if let Some(package) = &package {
+        let method = package.methods(FOLDER).swap_remove(0);
+        if is_headed {
+            install += NO_OTHER_BROWSER;
+        }
+        if let Package::Python(_) = package {
+            install += &get_uv("/mcpbay/uv");
+            install += &format!("ENV PATH={FOLDER}/bin:$PATH:/mcpbay/uv/bin\n");
+        }
+        method.steps.into_iter().for_each(|step| install += &run_step(step, &mut build.files));
+        install += FORGET_PASSWORDS;
+        if is_headed {
+            install += LINK_BROWSER;
+        }
+        build.inspect = method.inspect;
+    } else if ["uv", "uvx"].contains(&program) {
+        install += &get_uv(FOLDER);
+        path = Some(format!("ENV PATH=$PATH:{FOLDER}/bin\n"));
+    }
+
+    let copy = format!("COPY --from=install --chown=0:0 {FOLDER} {FOLDER}\n");
+    let installs = !install.is_empty();
+    let parts = [
+        installs.then(|| format!("FROM {base} AS install\n{PREPARE}{install}\n")),
+        Some(format!("FROM {base}\nUSER 0\n")),
+        is_headed.then(|| BROWSER.into()),
+        Some(USER.into()),
+        installs.then_some(copy),
+        path,
+    ];
+    build.dockerfile = parts.into_iter().flatten().collect();
+    Ok(build)
+}
+
+fn base_image(
+    request: &Request,
+    package: Option<&Package>,
+    program: &str,
+) -> Result<String, String> {
+    if let Some(image) = &request.base_image {
+        return checked(
+            image,
+            "._-/:@",
+            "`baseImage` must name an image, such as `node:22-alpine`",
+        );
+    }
+    let detected = match package {
+        Some(Package::Npm(_)) => Language::Node,
+        Some(Package::Python(_)) => Language::Python,
+        None => language_of(request, program),
+    };
+    let chosen = request.variant.as_deref().map_or(detected, |variant| {
+        if variant.starts_with("python") { Language::Python } else { Language::Node }
+    });
+    if package.is_some() && chosen != detected {
+        return Err(format!(
+            "this `variant` cannot run `{program}`; remove it, or name a `baseImage` that can"
+        ));
+    }
+    let asked_of_uv = match package {
+        Some(Package::Python(package)) => {
+            package.python.as_deref().filter(|asked| is_release(asked))
+        }
+        _ => None,
+    };
+    let (image, release) = match chosen {
+        Language::Node => ("node", request.node_version.as_deref().unwrap_or(NODE)),
+        Language::Python => {
+            ("python", request.python_version.as_deref().or(asked_of_uv).unwrap_or(PYTHON))
+        }
+    };
+    let advice = format!("`{image}Version` must be a release, such as `{NODE}` or `{PYTHON}`");
+    Ok(format!("{image}:{}", checked(release.trim_start_matches('v'), "._-", &advice)?))
+}
+
+fn language_of(request: &Request, program: &str) -> Language {
+    let is_python = program.starts_with("python")
+        || ["uv", "uvx", "pipx"].contains(&program)
+        || request.argv.iter().take(2).any(|word| word.ends_with(".py"));
+    if is_python { Language::Python } else { Language::Node }
+}
+
+fn is_release(text: &str) -> bool {
+    text.split('.').all(|part| part.parse::<u8>().is_ok())
+}
+
+fn checked(text: &str, punctuation: &str, advice: &str) -> Result<String, String> {
+    let text = text.trim();
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || punctuation.contains(letter));
+    if is_plain { Ok(text.to_owned()) } else { Err(advice.to_owned()) }
+}
+
+fn get_uv(folder: &str) -> String {
+    run(strings(&["sh", "-c", GET_UV, folder]))
+}
+
+fn run_step(step: Step, files: &mut Vec<(String, Vec<u8>)>) -> String {
+    let env = step.env.iter().filter(|(name, _)| name != "PATH");
+    let env = Vec::from_iter(env.map(|(name, value)| format!("{name}={value}")));
+    if !step.argv.iter().any(|word| word.contains(':')) {
+        return run([env, step.argv].concat());
+    }
+    // An address may hold a password, so this step's words are a file of the first stage.
+    let file = format!("step-{}", files.len() + 1);
+    let place = format!("/mcpbay/{file}");
+    let lines = format!("COPY {file} {place}\n")
+        + &run([env, strings(&["xargs", "-0", "-a", &place, "env"])].concat());
+    files.push((file, step.argv.join("\0").into_bytes()));
+    lines
+}
+
+/// `words` may start with `NAME=value`.
+fn run(words: Vec<String>) -> String {
+    format!("RUN {}\n", serde_json::Value::from([strings(&WITH_SETTINGS), words].concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(argv: &[&str]) -> Request {
+        Request { argv: strings(argv), ..Request::default() }
+    }
+
+    fn written(request: &Request) -> Result<Build, String> {
+        write(request, Package::named_by(request).map(|(package, _)| package))
+    }
+
+    fn dockerfile(argv: &[&str]) -> String {
+        written(&request(argv)).unwrap().dockerfile
+    }
+
+    #[track_caller]
+    fn check_base(request: Request, expected: &str) {
+        let dockerfile = written(&request).unwrap().dockerfile;
+        assert!(dockerfile.lines().any(|line| line == format!("FROM {expected}")), "{dockerfile}");
+    }
+
+    #[test]
+    fn the_base_follows_the_command_unless_it_is_set() {
+        let set = |text: &str| Some(text.to_owned());
+        check_base(request(&["npx", "notes"]), "node:22");
+        check_base(request(&["uvx", "notes"]), "python:3.13");
+        check_base(request(&["/opt/bin/python3.12", "-m", "notes"]), "python:3.13");
+        check_base(request(&["uvx", "--python", "3.11", "notes"]), "python:3.11");
+        check_base(Request { node_version: set("v24"), ..request(&["npx", "notes"]) }, "node:24");
+        check_base(Request { variant: set("python"), ..request(&["./notes"]) }, "python:3.13");
+        let own = Request { base_image: set("a.example/b:1"), ..request(&["npx", "notes"]) };
+        check_base(Request { node_version: set("24"), ..own }, "a.example/b:1");
+    }
+
+    #[test]
+    fn only_a_headed_variant_has_a_browser() {
+        assert!(dockerfile(&["npx", "@playwright/mcp"]).contains(BROWSER));
+        assert!(!dockerfile(&["npx", "notes"]).contains("chromium"));
+        let asked = Request { variant: Some("python-headed".into()), ..request(&["uvx", "notes"]) };
+        assert!(written(&asked).unwrap().dockerfile.contains(BROWSER));
+    }
+
+    #[test]
+    fn a_word_stays_one_argument_of_one_line() {
+        for (launcher, plain) in ["npx", "uvx"].map(|name| (name, dockerfile(&[name, "notes"]))) {
+            for word in ["a\nRUN id", "a\r\nRUN id", "a\"]\\\nRUN id", "a; id", "a$(id)`id`", "a\\"]
+            {
+                let odd = dockerfile(&[launcher, word]);
+                assert_eq!(odd.lines().count(), plain.lines().count());
+                let changed = odd.lines().find(|line| !plain.contains(line)).unwrap();
+                let words: Vec<String> = serde_json::from_str(&changed["RUN ".len()..]).unwrap();
+                assert_eq!(words.last().unwrap(), word);
+            }
+        }
+    }
+
+    #[test]
+    fn a_setting_that_is_no_name_is_refused() {
+        for odd in ["a\nRUN id", "a AS b", "--platform=x", "$HOME", "a\\", ""] {
+            let (odd, plain) = (Some(odd.to_owned()), request(&["npx", "notes"]));
+            let error = written(&Request { base_image: odd.clone(), ..plain.clone() }).unwrap_err();
+            assert!(error.contains("baseImage"), "{error}");
+            let error = written(&Request { node_version: odd, ..plain }).unwrap_err();
+            assert!(error.contains("nodeVersion"), "{error}");
+        }
+    }
+
+    #[test]
+    fn no_argument_or_password_is_written() {
+        for argv in [
+            &["npx", "notes", "--token", "hunter22"][..],
+            &["npx", "--registry", "https://me:hunter22@registry.example", "notes"],
+            &["uvx", "--from", "git+https://hunter22@git.example/notes", "notes"],
+            &["node", "server.js", "hunter22"],
+        ] {
+            assert!(!dockerfile(argv).contains("hunter22"), "{argv:?}");
+        }
+    }
 }

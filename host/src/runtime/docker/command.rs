@@ -1,0 +1,83 @@
+//! What a server's container runs: its program, environment and working folder.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bollard::models::{ContainerCreateBody, ImageConfig};
+
+use super::files::DRIVES_DOCKER;
+use super::volumes::HOME;
+use crate::definition::Target;
+use crate::runtime::{Install, Job, Mount, paths};
+
+/// The image has these, wherever they were on the operator's machine.
+const IN_THE_IMAGE: [&str; 8] = ["node", "npm", "npx", "python", "uv", "uvx", "sh", "bash"];
+
+/// Returns the mount of a command's program, if that is a file of this machine.
+pub fn local_program(job: Job<'_>, private: &[PathBuf]) -> Result<Option<Mount>> {
+    let (Target::Command(_), Some(program)) = (&job.definition.target, job.words().first()) else {
+        return Ok(None);
+    };
+    let name = Path::new(program).file_stem().and_then(|name| name.to_str());
+    ensure!(!matches!(name, Some("docker" | "podman" | "docker-compose")), DRIVES_DOCKER);
+    if !program.contains('/') || name_in_image(program).is_some() {
+        return Ok(None);
+    }
+    let place = place_of(job, program)?;
+    let Some(source) = place.canonicalize().ok().filter(|path| path.is_file()) else {
+        return Ok(None);
+    };
+    let is_private = private.iter().any(|folder| source.starts_with(folder));
+    let is_systems = ["/bin", "/usr/bin"].iter().any(|folder| place.starts_with(folder));
+    let mount =
+        Mount { source: paths::text(&source)?, target: paths::text(&place)?, read_only: true };
+    Ok(Some(mount).filter(|_| !is_private && !is_systems))
+}
+
+pub fn set(
+    job: Job<'_>,
+    install: &Install,
+    image: &ImageConfig,
+    body: &mut ContainerCreateBody,
+) -> Result<()> {
+    let mut argv = job.argv(install);
+    let mut env = BTreeMap::from([("HOME".to_owned(), HOME.to_owned())]);
+    env.extend(job.env(install, HOME));
+    if let Target::Image(custom) = &job.definition.target {
+        body.entrypoint = custom.entrypoint.clone().map(|program| vec![program]);
+        body.cmd = Some(argv).filter(|argv| !argv.is_empty());
+    } else {
+        if let Some(program) = argv.first_mut().filter(|_| install.entry.is_none()) {
+            *program = match name_in_image(program) {
+                Some(name) => name.to_owned(),
+                None if program.contains('/') => paths::text(&place_of(job, program)?)?,
+                None => program.clone(),
+            };
+        }
+        // As the entrypoint, it passes through none of the base image's scripts.
+        body.entrypoint = Some(argv);
+        body.working_dir = Some(paths::text(&paths::absolute(job.cwd().unwrap_or(HOME))?)?);
+
+        // A pasted `PATH` describes the operator's machine, so it only adds to the image's.
+        let own = install.entry.iter().flat_map(|entry| &entry.path).map(String::as_str);
+        let images = image.env.iter().flatten().filter_map(|pair| pair.strip_prefix("PATH="));
+        let path = Vec::from_iter(own.chain(images).chain(env.get("PATH").map(String::as_str)));
+        env.insert("PATH".into(), path.join(":"));
+    }
+    body.env = Some(env.iter().map(|(name, value)| format!("{name}={value}")).collect());
+    Ok(())
+}
+
+fn name_in_image(program: &str) -> Option<&str> {
+    let name = program.rsplit('/').next()?;
+    let family = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    IN_THE_IMAGE.contains(&family).then_some(if family == "python" { "python3" } else { name })
+}
+
+fn place_of(job: Job<'_>, program: &str) -> Result<PathBuf> {
+    match job.cwd().filter(|_| !program.starts_with('~')) {
+        Some(cwd) => Ok(paths::tidy(&paths::absolute(cwd)?.join(program))),
+        None => paths::absolute(program),
+    }
+}

@@ -1,0 +1,90 @@
+//! What all our containers have in common.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use bollard::container::AttachContainerResults;
+use bollard::models::{
+    ContainerCreateBody, ContainerState, HealthConfig, HostConfig, HostConfigLogConfig,
+};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
+use futures_util::StreamExt;
+
+use super::engine::{Answer, Engine};
+use super::janitor::Hold;
+use super::user::User;
+use crate::runtime::{Limit, Limits};
+
+/// From the end of a container's streams until the engine has noted its exit.
+const EXIT_DELAY: Duration = Duration::from_secs(10);
+
+/// A container that may do nothing: no root, capabilities, network or writable place.
+/// Callers open what they need.
+pub fn hardened(engine: &Engine, hold: &Hold, image: &str, limits: Limits) -> ContainerCreateBody {
+    let can = |limit| !engine.unenforced.contains(&limit);
+    let memory = limits.memory.filter(|_| can(Limit::Memory)).map(|bytes| bytes as i64);
+    let cpus = limits.cpus.filter(|_| can(Limit::Cpus)).map(|cpus| cpus.min(engine.cpus));
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        labels: Some(hold.labels()),
+        user: Some(User::NOBODY.to_string()),
+        open_stdin: Some(true),
+        // Its input ends with our connection.
+        stdin_once: Some(true),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
+        host_config: Some(HostConfig {
+            // As process 1, a server would ignore SIGTERM and leave zombies.
+            init: Some(true),
+            cap_drop: Some(vec!["ALL".into()]),
+            security_opt: Some(vec!["no-new-privileges".into()]),
+            readonly_rootfs: Some(true),
+            network_mode: Some("none".into()),
+            // Any other driver would write each message to the engine's disk.
+            log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+            memory,
+            memory_swap: memory,
+            pids_limit: limits.processes.filter(|_| can(Limit::Processes)).map(i64::from),
+            nano_cpus: cpus.map(|cpus| (cpus * 1e9) as i64),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+/// Returns the new container's id.
+pub async fn create(
+    engine: &Engine,
+    name: Option<String>,
+    body: ContainerCreateBody,
+) -> Result<String> {
+    let options = CreateContainerOptions { name, ..Default::default() };
+    let created = engine.api.create_container(Some(options), body).await;
+    Ok(created.or_say("the Docker engine refused its container")?.id)
+}
+
+/// Creates and starts a container. It attaches in between, so that no output is missed.
+pub async fn run(
+    engine: &Engine,
+    name: Option<String>,
+    body: ContainerCreateBody,
+) -> Result<(String, AttachContainerResults)> {
+    let id = create(engine, name, body).await?;
+    let options = AttachContainerOptions {
+        stream: true,
+        stdin: true,
+        stdout: true,
+        stderr: true,
+        ..Default::default()
+    };
+    let attached = engine.api.attach_container(&id, Some(options)).await;
+    let attached = attached.or_say("cannot attach to its container")?;
+    engine.api.start_container(&id, None).await.or_say("its container did not start")?;
+    Ok((id, attached))
+}
+
+/// How a container whose streams have ended has exited. Nothing means that the engine cut them.
+pub async fn final_state(api: &bollard::Docker, id: &str) -> Option<ContainerState> {
+    tokio::time::timeout(EXIT_DELAY, api.wait_container(id, None).next()).await.ok()?;
+    let state = api.inspect_container(id, None).await.ok()?.state?;
+    (state.running != Some(true)).then_some(state)
+}

@@ -1,0 +1,126 @@
+//! The connection to an engine, and what that engine can do.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bollard::errors::Error;
+
+use super::idmap;
+use super::janitor::Janitor;
+use super::names::Names;
+use crate::runtime::Limit;
+
+const DEFAULT_ADDRESS: &str = "unix:///var/run/docker.sock";
+/// Long enough to open an ssh connection.
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
+
+pub struct Engine {
+    /// It opens a connection for each request, so it outlasts a restart of the engine.
+    pub api: bollard::Docker,
+    pub names: Names,
+    pub janitor: Arc<Janitor>,
+    /// Absent for an engine on another machine.
+    pub socket: Option<PathBuf>,
+    /// Its containers' root is an ordinary user of its machine.
+    pub is_rootless: bool,
+    /// See [`idmap`].
+    pub takes_idmapped_mounts: bool,
+    pub cpus: f64,
+    pub unenforced: Vec<Limit>,
+}
+
+impl Engine {
+    /// `folder` is for our records of what the engine holds.
+    pub async fn connect(folder: &Path) -> Result<Self> {
+        let api = connect().await?;
+        let info = api.info().await.or_say("the Docker engine does not describe itself")?;
+        ensure!(
+            info.os_type.as_deref() == Some("linux"),
+            "the Docker engine does not run Linux containers; switch it to them"
+        );
+        let mut options = info.security_options.iter().flatten();
+        let socket = socket();
+        let names = Names::load(folder)?;
+        let enforced = [
+            (Limit::Memory, info.memory_limit),
+            (Limit::Processes, info.pids_limit),
+            (Limit::Cpus, info.cpu_cfs_quota),
+            (Limit::CpuTime, info.cpu_cfs_quota),
+        ];
+        let unenforced = enforced.into_iter().filter(|(_, can)| *can != Some(true));
+        Ok(Self {
+            janitor: Janitor::new(api.clone(), &names),
+            is_rootless: options.any(|option| option.contains("name=rootless")),
+            takes_idmapped_mounts: idmap::reach_engine(socket.as_deref()).await,
+            cpus: info.ncpu.unwrap_or(1) as f64,
+            unenforced: unenforced.map(|(limit, _)| limit).collect(),
+            socket,
+            names,
+            api,
+        })
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        answer(self.api.ping()).await.map(drop)
+    }
+}
+
+/// Finds the engine as the `docker` program does, and agrees on a version of its API.
+pub async fn connect() -> Result<bollard::Docker> {
+    answer(async { bollard::Docker::connect_with_host(&address()?)?.negotiate_version().await })
+        .await
+}
+
+/// The engine's socket, if the engine is on this machine.
+pub fn socket() -> Option<PathBuf> {
+    let path = PathBuf::from(address().ok()?.strip_prefix("unix://")?);
+    Some(path.canonicalize().unwrap_or(path))
+}
+
+fn address() -> Result<String, Error> {
+    bollard::context::resolve_host(DEFAULT_ADDRESS)
+}
+
+async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {
+    let answer = tokio::time::timeout(FIRST_ANSWER, request).await;
+    answer.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
+        anyhow!(
+            "no Docker engine answers at {} ({}); start one, or set DOCKER_HOST",
+            address().unwrap_or_default(),
+            plain(error).root_cause()
+        )
+    })
+}
+
+/// Turns the engine's answers into our errors.
+pub trait Answer<T> {
+    /// Puts `what` before the engine's own words.
+    fn or_say(self, what: &str) -> Result<T>;
+
+    /// Takes "there is no such thing" for an answer.
+    fn if_found(self) -> Result<Option<T>, Error>;
+}
+
+impl<T> Answer<T> for Result<T, Error> {
+    fn or_say(self, what: &str) -> Result<T> {
+        self.map_err(plain).with_context(|| what.to_owned())
+    }
+
+    fn if_found(self) -> Result<Option<T>, Error> {
+        match self {
+            Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+/// The engine's own words, or why it could not be asked.
+pub fn plain(error: Error) -> anyhow::Error {
+    match error {
+        Error::DockerResponseServerError { message, .. }
+        | Error::DockerStreamError { error: message } => anyhow!(message),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,183 @@
+//! Removes the containers and build stages that nothing holds any more.
+//!
+//! They are found by their labels, so one rule covers a cancelled start, an engine that was away
+//! when a server ended, and what an earlier host left.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bollard::errors::Error;
+use bollard::query_parameters::{
+    ListContainersOptions, ListImagesOptions, RemoveContainerOptions, RemoveImageOptions,
+    StopContainerOptions,
+};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::engine::Answer;
+use super::names::{HOLD_LABEL, HOST_LABEL, Names, OWNER_LABEL, RUN_LABEL, random_id};
+use super::warden::Warden;
+
+/// From SIGTERM to SIGKILL.
+const GRACE_SECONDS: i32 = 2;
+/// A request that was under way when its caller gave up may still make something.
+const SETTLE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub struct Janitor {
+    api: bollard::Docker,
+    owner: String,
+    host: String,
+    run: String,
+    held: Mutex<HashSet<String>>,
+    has_work: Notify,
+    warden: Mutex<Warden>,
+}
+
+/// Keeps whatever bears its labels. Once it is dropped, that is removed in the background.
+pub struct Hold {
+    janitor: Arc<Janitor>,
+    pub id: String,
+    is_cleared: bool,
+}
+
+impl Janitor {
+    pub fn new(api: bollard::Docker, names: &Names) -> Arc<Self> {
+        let janitor = Arc::new(Self {
+            api,
+            owner: names.owner.clone(),
+            host: names.host.clone(),
+            run: random_id(),
+            held: Mutex::default(),
+            has_work: Notify::new(),
+            warden: Mutex::default(),
+        });
+        janitor.has_work.notify_one();
+        tokio::spawn(janitor.clone().work());
+        janitor
+    }
+
+    pub fn hold(self: &Arc<Self>) -> Result<Hold> {
+        (self.warden.lock().post(&self.run))
+            .context("cannot start the process that removes containers if the host is killed")?;
+        let id = random_id();
+        self.held.lock().insert(id.clone());
+        Ok(Hold { janitor: self.clone(), id, is_cleared: false })
+    }
+
+    pub async fn sweep(&self) -> Result<()> {
+        sweep(&self.api, (HOST_LABEL, &self.host), &self.held).await
+    }
+
+    async fn work(self: Arc<Self>) {
+        loop {
+            self.has_work.notified().await;
+            for mut pause in [Duration::ZERO, SETTLE] {
+                sleep(pause).await;
+                while let Err(error) = self.sweep().await {
+                    tracing::debug!("{error:#}; trying again");
+                    pause = (pause * 2).clamp(SETTLE / 4, LONGEST_PAUSE);
+                    sleep(pause).await;
+                }
+            }
+        }
+    }
+}
+
+impl Hold {
+    pub fn labels(&self) -> HashMap<String, String> {
+        let Janitor { owner, host, run, .. } = &*self.janitor;
+        let labels =
+            [(OWNER_LABEL, owner), (HOST_LABEL, host), (RUN_LABEL, run), (HOLD_LABEL, &self.id)];
+        labels.map(|(name, value)| (name.to_owned(), value.clone())).into()
+    }
+
+    /// Removes its containers now, if the engine is there.
+    pub async fn clear_containers(mut self) {
+        let (api, label) = (&self.janitor.api, (HOLD_LABEL, self.id.as_str()));
+        self.is_cleared = remove_containers(api, label, &Mutex::default()).await.is_ok();
+    }
+
+    /// Removes its build stages too.
+    pub async fn clear(mut self) {
+        let (api, label) = (&self.janitor.api, (HOLD_LABEL, self.id.as_str()));
+        self.is_cleared = sweep(api, label, &Mutex::default()).await.is_ok();
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.janitor.held.lock().remove(&self.id);
+        if !self.is_cleared {
+            self.janitor.has_work.notify_one();
+        }
+    }
+}
+
+/// Removes what bears `label`, unless its hold is among `held`.
+pub async fn sweep(
+    api: &bollard::Docker,
+    label: (&str, &str),
+    held: &Mutex<HashSet<String>>,
+) -> Result<()> {
+    remove_containers(api, label, held).await.or_say("cannot remove a container")?;
+    remove_stages(api, label, held).await.or_say("cannot remove the stage of a build")
+}
+
+/// Sends SIGTERM and then SIGKILL, and waits for the end.
+pub async fn stop(api: &bollard::Docker, container: &str) -> Result<(), Error> {
+    let options = StopContainerOptions { t: Some(GRACE_SECONDS), signal: None };
+    api.stop_container(container, Some(options)).await.if_found().map(drop)
+}
+
+/// A filter for the engine's lists.
+pub fn labelled(labels: &[(&str, &str)]) -> HashMap<String, Vec<String>> {
+    let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
+    HashMap::from([("label".into(), labels.collect())])
+}
+
+async fn remove_containers(
+    api: &bollard::Docker,
+    label: (&str, &str),
+    held: &Mutex<HashSet<String>>,
+) -> Result<(), Error> {
+    let filters = Some(labelled(&[label]));
+    let options = ListContainersOptions { all: true, filters, ..Default::default() };
+    let mut found = api.list_containers(Some(options)).await?;
+    found.retain(|found| !found.labels.as_ref().is_some_and(|labels| is_held(labels, held)));
+    let removals = found.into_iter().filter_map(|found| found.id).map(async |id| {
+        stop(api, &id).await?;
+        // `v` takes the nameless volumes that an image declares, and leaves ours.
+        let options = RemoveContainerOptions { force: true, v: true, link: false };
+        match api.remove_container(&id, Some(options)).await.if_found() {
+            // Someone else is removing it.
+            Ok(_) | Err(Error::DockerResponseServerError { status_code: 409, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    });
+    join_all(removals).await.into_iter().collect()
+}
+
+async fn remove_stages(
+    api: &bollard::Docker,
+    label: (&str, &str),
+    held: &Mutex<HashSet<String>>,
+) -> Result<(), Error> {
+    let mut filters = labelled(&[label]);
+    filters.insert("dangling".into(), vec!["true".into()]);
+    let options = ListImagesOptions { filters: Some(filters), ..Default::default() };
+    for stage in api.list_images(Some(options)).await? {
+        if !is_held(&stage.labels, held) {
+            api.remove_image(&stage.id, None::<RemoveImageOptions>, None).await.if_found()?;
+        }
+    }
+    Ok(())
+}
+
+fn is_held(labels: &HashMap<String, String>, held: &Mutex<HashSet<String>>) -> bool {
+    labels.get(HOLD_LABEL).is_some_and(|id| held.lock().contains(id))
+}

@@ -1,0 +1,102 @@
+//! What our images, volumes and records are called.
+//!
+//! Several hosts may share an engine, so every name holds the id of one data folder.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::runtime::safe_name;
+
+/// On volumes, containers and the early stages of builds: the data folder's id.
+pub const OWNER_LABEL: &str = "mcpbay.owner";
+/// On containers and stages: which host made them.
+pub const HOST_LABEL: &str = "mcpbay.host";
+/// Which run of that host made them.
+pub const RUN_LABEL: &str = "mcpbay.run";
+/// Which [`Hold`](super::janitor::Hold) of that run keeps them.
+pub const HOLD_LABEL: &str = "mcpbay.hold";
+/// On volumes.
+pub const SERVER_LABEL: &str = "mcpbay.server";
+pub const TEAM_LABEL: &str = "mcpbay.team";
+
+pub struct Names {
+    folder: PathBuf,
+    /// It moves with the data folder, and so do the images and volumes.
+    pub owner: String,
+    /// It differs in a copy of the data folder, whose host must not reclaim our containers.
+    pub host: String,
+}
+
+impl Names {
+    pub fn load(folder: &Path) -> Result<Self> {
+        let file = folder.join("id");
+        let owner = read_or_create(&file).with_context(|| format!("cannot use {file:?}"))?;
+        let host =
+            Sha256::new_with_prefix(&owner).chain_update(folder.as_os_str().as_encoded_bytes());
+        Ok(Self { folder: folder.to_owned(), host: format!("{:.12x}", host.finalize()), owner })
+    }
+
+    /// Each install of the server is a tag in this repository.
+    pub fn repository(&self, server: &str) -> String {
+        format!("mcpbay-{}/{}", self.owner, safe_name(server))
+    }
+
+    pub fn tag(&self, server: &str, install: &str) -> String {
+        format!("{}:{install}", self.repository(server))
+    }
+
+    /// The team's home volume, or the one that the server's `mounts` call `name`.
+    pub fn volume(&self, server: &str, team: &str, name: Option<&str>) -> String {
+        let parts = [server, team].into_iter().chain(name).map(safe_name);
+        format!("mcpbay-{}.{}", self.owner, Vec::from_iter(parts).join("."))
+    }
+
+    /// Holds a folder for each install that may have an image.
+    pub fn installs(&self, server: &str) -> PathBuf {
+        records(&self.folder, server).join("installs")
+    }
+
+    /// Holds a file for each volume that is ready for use.
+    pub fn volumes(&self, server: &str) -> PathBuf {
+        records(&self.folder, server).join("volumes")
+    }
+
+    /// Exists if the image came to the engine because of us, and holds the name that it came by.
+    pub fn pulled(&self, image_id: &str) -> PathBuf {
+        self.folder.join("pulled").join(safe_name(image_id))
+    }
+}
+
+/// Exists while the engine may hold something of the server's.
+pub fn records(folder: &Path, server: &str) -> PathBuf {
+    folder.join("servers").join(safe_name(server))
+}
+
+pub fn write_record(file: &Path, text: &str) -> Result<()> {
+    (file.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| fs::write(file, text))
+        .with_context(|| format!("cannot write {file:?}"))
+}
+
+pub fn random_id() -> String {
+    format!("{:012x}", rand::random::<u64>() >> 16)
+}
+
+fn read_or_create(file: &Path) -> std::io::Result<String> {
+    match fs::read_to_string(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let (id, folder) = (random_id(), file.parent().unwrap_or(file));
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(id.as_bytes())?;
+            draft.as_file().sync_all()?;
+            draft.persist(file)?;
+            Ok(id)
+        }
+        read => Ok(read?.trim().to_owned()),
+    }
+}

@@ -1,0 +1,135 @@
+//! The volumes of one server and team.
+
+use std::collections::HashMap;
+use std::fs;
+
+use anyhow::{Context, Result};
+use bollard::models::{Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
+use bollard::query_parameters::{
+    ListVolumesOptions, RemoveVolumeOptions, UploadToContainerOptions,
+};
+
+use super::engine::{Answer, Engine};
+use super::janitor::labelled;
+use super::names::{OWNER_LABEL, SERVER_LABEL, TEAM_LABEL, write_record};
+use super::user::User;
+use super::{container, context};
+use crate::runtime::{Install, Limits};
+
+pub const HOME: &str = "/mcpbay/home";
+
+/// Returns the mounts of the team's home and of the server's named volumes, each ready to write.
+pub async fn prepare(
+    engine: &Engine,
+    server: &str,
+    install: &Install,
+    team: &str,
+    user: &User,
+) -> Result<Vec<Mount>> {
+    let named = install.paths.iter().filter(|mount| mount.is_volume());
+    let named = named.map(|mount| (Some(&*mount.source), &*mount.target, mount.read_only));
+    let home =
+        install.paths.iter().all(|mount| mount.target != HOME).then_some((None, HOME, false));
+    let mut mounts = Vec::new();
+    for (name, target, read_only) in home.into_iter().chain(named) {
+        let name = engine.names.volume(server, team, name);
+        if !is_ready(engine, server, &name).await? {
+            static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+            let _turn = ONE_AT_A_TIME.lock().await;
+            if !is_ready(engine, server, &name).await? {
+                create(engine, server, team, &name).await?;
+                open_to(engine, install, user, &name, target).await?;
+                write_record(&engine.names.volumes(server).join(&name), "")?;
+            }
+        }
+        mounts.push(Mount { read_only: Some(read_only), ..mount(&name, target, false) });
+    }
+    Ok(mounts)
+}
+
+pub async fn delete_all(engine: &Engine, server: &str) -> Result<()> {
+    let filters = Some(labelled(&[(OWNER_LABEL, &engine.names.owner), (SERVER_LABEL, server)]));
+    let found = engine.api.list_volumes(Some(ListVolumesOptions { filters })).await;
+    for volume in found.or_say("cannot list its volumes")?.volumes.into_iter().flatten() {
+        let removed = engine.api.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
+        removed.if_found().or_say(&format!("cannot delete its volume {}", volume.name))?;
+    }
+    let records = engine.names.volumes(server);
+    if records.exists() {
+        fs::remove_dir_all(&records).with_context(|| format!("cannot delete {records:?}"))?;
+    }
+    Ok(())
+}
+
+pub async fn exists(engine: &Engine, name: &str) -> Result<bool> {
+    Ok(engine
+        .api
+        .inspect_volume(name)
+        .await
+        .if_found()
+        .or_say("cannot look up a volume")?
+        .is_some())
+}
+
+async fn is_ready(engine: &Engine, server: &str, name: &str) -> Result<bool> {
+    Ok(engine.names.volumes(server).join(name).exists() && exists(engine, name).await?)
+}
+
+async fn create(engine: &Engine, server: &str, team: &str, name: &str) -> Result<()> {
+    fs::remove_file(engine.names.volumes(server).join(name)).ok();
+    let labels = [(OWNER_LABEL, &*engine.names.owner), (SERVER_LABEL, server), (TEAM_LABEL, team)];
+    let request = VolumeCreateRequest {
+        name: Some(name.to_owned()),
+        labels: Some(HashMap::from(labels.map(|(name, value)| (name.into(), value.into())))),
+        ..Default::default()
+    };
+    engine.api.create_volume(request).await.or_say("cannot create its volume").map(drop)
+}
+
+/// A new volume is root's. The engine has no call to change that, and the image may have no
+/// `chmod`, so a folder is unpacked over it in a container that never starts. That container also
+/// has the volume at `target`, to have it filled with what the image holds there.
+async fn open_to(
+    engine: &Engine,
+    install: &Install,
+    user: &User,
+    name: &str,
+    target: &str,
+) -> Result<()> {
+    const PARENT: &str = "/mcpbay/new";
+    let hold = engine.janitor.hold()?;
+    let image = install.image.as_deref().unwrap_or_default();
+    let mut body = container::hardened(engine, &hold, image, Limits::default());
+    body.entrypoint = Some(vec!["never-started".into()]);
+    let config = body.host_config.get_or_insert_default();
+    config.readonly_rootfs = Some(false);
+    config.mounts =
+        Some(vec![mount(name, target, true), mount(name, &format!("{PARENT}/volume"), false)]);
+    let id = container::create(engine, None, body).await?;
+
+    // Only this server mounts it, and the id of a user that has a name is not known here.
+    let mut folder = context::header(tar::EntryType::Directory, 0o777, 0);
+    let (uid, gid) = user.ids().unwrap_or_default();
+    folder.set_uid(uid.into());
+    folder.set_gid(gid.into());
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_data(&mut folder, "volume/", std::io::empty())?;
+    let archive = bollard::body_full(archive.into_inner()?.into());
+    let options = UploadToContainerOptions { path: PARENT.into(), ..Default::default() };
+    let unpacked = engine.api.upload_to_container(&id, Some(options), archive).await;
+    hold.clear_containers().await;
+    unpacked.or_say("cannot make its volume writable")
+}
+
+fn mount(name: &str, target: &str, fill_from_image: bool) -> Mount {
+    Mount {
+        typ: Some(MountType::VOLUME),
+        source: Some(name.to_owned()),
+        target: Some(target.to_owned()),
+        volume_options: Some(MountVolumeOptions {
+            no_copy: Some(!fill_from_image),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
