@@ -1,12 +1,77 @@
 //! `mcpbay client-config`
 
-use anyhow::{Result, bail};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 
 use super::Options;
+use crate::catalog::{ServerView, Status};
+use crate::definition::DEFAULT_TEAM;
+use crate::import::clients::merge::{Merge, Outcome};
+use crate::import::clients::{Client, Endpoint};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    client: Client,
+    /// Only these servers, by name or prefix [default: all that the client key opens]
+    #[arg(value_name = "SERVER")]
+    servers: Vec<String>,
+    /// Merge it into the client's file, after making a backup
+    #[arg(long)]
+    write: bool,
+    /// The file to merge into [default: the client's usual one]
+    #[arg(long, requires = "write")]
+    file: Option<PathBuf>,
+    /// Overwrite entries that have a server's name and are something else
+    #[arg(long, requires = "write")]
+    replace: bool,
+}
 
-pub async fn run(_args: Args, _options: &Options) -> Result<()> {
-    bail!("this command is not built yet")
+pub async fn run(args: Args, options: &Options) -> Result<()> {
+    let admin = options.admin()?;
+    let servers = chosen(admin.servers().await?, &args.servers)?;
+    let key = admin.client_key().await?;
+    if !args.write {
+        let endpoint = |server: ServerView| Endpoint {
+            name: server.prefix,
+            url: server.url,
+            key: key.clone(),
+        };
+        let config =
+            args.client.point_at("", &Vec::from_iter(servers.into_iter().map(endpoint)))?;
+        return Ok(io::stdout().write_all(config.as_bytes())?);
+    }
+    let file = &args.file.map_or_else(|| args.client.file(), Ok)?;
+    let merge =
+        Merge { client: args.client, file, servers: &servers, key: &key, replace: args.replace };
+    let outcome = merge.run(&options.load_plugins()?).await;
+    let report = match outcome.with_context(|| format!("{file:?} is left as it was"))? {
+        Outcome::Unchanged => format!("{file:?} points at this host already"),
+        Outcome::Created => format!("created {file:?}; restart the client"),
+        Outcome::Changed { backup } => {
+            format!("changed {file:?}, and kept a backup in {backup:?}; restart the client")
+        }
+    };
+    Ok(writeln!(io::stdout(), "{report}")?)
+}
+
+fn chosen(mut servers: Vec<ServerView>, names: &[String]) -> Result<Vec<ServerView>> {
+    servers.retain(|server| {
+        server.status != Status::Disabled && server.definition.settings.admits(DEFAULT_TEAM)
+    });
+    let is_called =
+        |server: &ServerView, name: &String| server.name == *name || server.prefix == *name;
+    for name in names {
+        ensure!(
+            servers.iter().any(|server| is_called(server, name)),
+            "the client key opens no server called `{name}`; see `mcpbay server list`"
+        );
+    }
+    servers.retain(|server| names.is_empty() || names.iter().any(|name| is_called(server, name)));
+    ensure!(
+        !servers.is_empty(),
+        "the client key opens no server yet; add one with `mcpbay import`"
+    );
+    Ok(servers)
 }

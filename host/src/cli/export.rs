@@ -1,12 +1,26 @@
 //! `mcpbay export`
 
-use anyhow::{Result, bail};
+use std::io::{self, Write};
+
+use anyhow::Result;
 
 use super::Options;
+use crate::import::export;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub async fn run(_args: Args, _options: &Options) -> Result<()> {
-    bail!("this command is not built yet")
+pub async fn run(_args: Args, options: &Options) -> Result<()> {
+    let servers = options.admin()?.servers().await?;
+    let export =
+        export::config(&Vec::from_iter(servers.into_iter().map(|server| server.definition)));
+    writeln!(io::stdout(), "{:#}", export.config)?;
+    if !export.secrets.is_empty() {
+        eprintln!(
+            "note: secrets became references; where this file is served, give these values with \
+             `mcpbay secret set` or in the environment: {}",
+            export.secrets.join(", ")
+        );
+    }
+    Ok(())
 }

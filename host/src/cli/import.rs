@@ -3,20 +3,34 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Options, table};
+use crate::admin::{self, ImportRequest};
+use crate::catalog::Outcome;
 use crate::definition::{Definition, Target};
-use crate::import::{self, ImporterOptions};
+use crate::import::clients::{self, Client};
+use crate::import::{self, Imported, ImporterOptions, Note};
+use crate::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A config in any known format; `-` reads standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "from", conflicts_with = "from")]
+    file: Option<PathBuf>,
+    /// Read this client's config from its usual place
+    #[arg(long, value_name = "CLIENT")]
+    from: Option<Client>,
     /// Only show what was read; this needs no running host
-    #[arg(long, required = true)]
+    #[arg(long)]
     dry_run: bool,
-    /// Print JSON. A dry run's holds every value of the file, secrets included
+    /// Store the good entries even if others are bad or clash
+    #[arg(long)]
+    partial: bool,
+    /// What to call the server, if there is only one
+    #[arg(long)]
+    name: Option<String>,
+    /// Print JSON. A dry run's holds every value that was read, secrets included
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -24,26 +38,107 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
-    let bytes = import::read_file(&args.file)?;
-    let imported = import::read(&options.load_plugins()?, &bytes, &args.importers)
-        .await
-        .with_context(|| format!("cannot import {:?}", args.file))?;
-    if args.json {
-        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&imported)?)?;
-    } else if !imported.servers.is_empty() {
-        table::print(&imported.servers, false, ["NAME", "KIND"], row)?;
-    }
+    let mut imported = read(&args, options).await?;
+    imported.warnings.extend(imported.servers.iter().filter_map(far_reaching_rights));
     imported.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     imported.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
-    ensure!(imported.problems.is_empty(), "not every entry could be read");
+    let is_whole = imported.problems.is_empty();
+    if args.dry_run || imported.servers.is_empty() {
+        show(&imported, &args)?;
+    } else if is_whole || args.partial {
+        store(imported.servers, &args, &options.admin()?).await?;
+    } else {
+        show(&imported, &args)?;
+        bail!("nothing is stored; correct the bad entries, or pass --partial for the good ones");
+    }
+    ensure!(is_whole, "not every entry could be read");
     Ok(())
 }
 
-fn row(server: &Definition) -> [String; 2] {
-    let kind = match server.target {
-        Target::Command(_) => "command",
-        Target::Image(_) => "image",
-        Target::Remote(_) => "remote",
+async fn read(args: &Args, options: &Options) -> Result<Imported> {
+    let file = match (&args.file, args.from) {
+        (None, Some(client)) => client.file()?,
+        (file, _) => file.clone().unwrap_or_default(),
     };
-    [server.name.clone(), kind.to_owned()]
+    let bytes = import::read_file(&file)?;
+    let subject =
+        if file.as_os_str() == "-" { "standard input".into() } else { format!("{file:?}") };
+    let mut imported = import::read(&options.load_plugins()?, &bytes, &args.importers)
+        .await
+        .with_context(|| format!("cannot import {subject}"))?;
+    if let Some(name) = &args.name {
+        ensure!(imported.servers.len() <= 1, "{subject} holds several servers; leave out --name");
+        for server in &mut imported.servers {
+            server.name = name.clone();
+            server.check().context("cannot use --name")?;
+        }
+    }
+    Ok(imported)
+}
+
+/// A snippet from anywhere can hold our own settings.
+fn far_reaching_rights(server: &Definition) -> Option<Note> {
+    let runtime = &server.settings.runtime;
+    let message = if runtime.is_unconfined() {
+        "it is `unconfined`, so it runs with all the rights of the host's user"
+    } else if runtime.mounts.iter().flatten().any(|mount| mount.source.ends_with("docker.sock")) {
+        "it mounts the Docker socket, which gives it control of this machine"
+    } else {
+        return None;
+    };
+    Some(Note { server: Some(server.name.clone()), message: message.to_owned() })
+}
+
+/// Only a dry run's JSON shows secrets.
+fn show(imported: &Imported, args: &Args) -> Result<()> {
+    if args.json && args.dry_run {
+        return Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(imported)?)?);
+    }
+    if imported.servers.is_empty() && !args.json {
+        return Ok(());
+    }
+    let servers = Vec::from_iter(imported.servers.iter().map(Definition::masked));
+    Ok(table::print(&servers, args.json, ["NAME", "PREFIX", "KIND", "TARGET"], |server| {
+        let (kind, target) = match &server.target {
+            Target::Command(command) => ("command", command.command.join(" ")),
+            Target::Image(image) => {
+                ("image", format!("{} {}", image.image, image.command.join(" ")))
+            }
+            Target::Remote(remote) => (remote.transport.as_str(), remote.url.clone()),
+        };
+        let kind = if server.enabled { kind.to_owned() } else { format!("{kind} (disabled)") };
+        [server.name.clone(), server.prefix(), kind, target]
+    })?)
+}
+
+async fn store(mut servers: Vec<Definition>, args: &Args, admin: &admin::Client) -> Result<()> {
+    // After `client-config --write`, a client's file lists this host's own endpoints.
+    let hosted = admin.servers().await?;
+    servers.retain(|server| {
+        let is_own = |url| hosted.iter().any(|hosted| hosted.url == url || hosted.sse_url == url);
+        let is_own = clients::address(server).is_some_and(is_own);
+        if is_own {
+            eprintln!(
+                "note: server `{}` is skipped: it leads to this host",
+                one_line(&server.name)
+            );
+        }
+        !is_own
+    });
+    let results = admin.import(&ImportRequest { servers, partial: args.partial }).await?;
+    table::print(&results, args.json, ["NAME", "PREFIX", "OUTCOME"], |result| {
+        let outcome = format!("{:?}", result.outcome).to_lowercase();
+        [result.name.clone(), result.prefix.clone(), outcome]
+    })?;
+    let clashes = Vec::from_iter(results.iter().filter(|result| result.outcome == Outcome::Clash));
+    for clash in &clashes {
+        let message = clash.problem.clone().unwrap_or_default();
+        eprintln!("error: {}", Note { server: Some(clash.name.clone()), message });
+    }
+    ensure!(
+        clashes.is_empty() || args.partial,
+        "nothing is stored; settle the clashes, or pass --partial for the other servers"
+    );
+    ensure!(clashes.is_empty(), "the servers that clash are not stored");
+    Ok(())
 }

@@ -2,7 +2,9 @@
 
 mod check; // What the host demands of an importer's definitions.
 mod choice; // Which importer reads a text.
+pub mod clients; // Other programs' config files, and pointing them at this host.
 pub mod export; // Definitions as a file that `serve` accepts.
+pub mod registry; // The MCP Registry as a catalog.
 mod settings; // Our own keys, and those that nobody knows.
 
 use std::fmt;
@@ -51,7 +53,7 @@ impl fmt::Display for Note {
     }
 }
 
-/// The text is in a known format, and has no entry at all.
+/// The text has a table of servers, and it is empty.
 #[derive(Debug, thiserror::Error)]
 #[error("it holds no servers; add an entry with a `command` or a `url` under `mcpServers`{0}")]
 pub struct NoServers(String);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcpbay_sdk::importer::{Definition, Note, Report};
+use mcpbay_sdk::importer::{Definition, Note, Report, Target};
 
 use crate::draft::Draft;
 use crate::{Map, Node, entry, naming};
@@ -19,6 +19,8 @@ pub struct Findings {
     warnings: Vec<Note>,
     index_by_name: BTreeMap<String, usize>,
     entries: usize,
+    /// A table of servers was there, even if it was empty.
+    has_table: bool,
     copied_bytes: usize,
     /// A page of examples shows the same server in several ways, which is no clash.
     are_alternatives: bool,
@@ -43,7 +45,7 @@ impl Findings {
         let target = entry::read(entry, &mut draft, self);
         let name = match (name, &target) {
             (Some(name), _) => name.to_owned(),
-            (None, Ok(target)) => naming::name_for(target),
+            (None, Ok(target)) => self.free_name(naming::name_for(target), target),
             (None, Err(cause)) => return self.refuse(None, cause.clone()),
         };
         if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
@@ -63,6 +65,7 @@ impl Findings {
     /// Reads a map of entries by name, or a list of entries that have a `name`. `translate` turns
     /// each into the vocabulary of `mcpServers`, and says whether it is a server at all.
     pub fn add_all(&mut self, entries: Node, translate: &dyn Fn(&mut Map) -> bool) {
+        self.has_table = true;
         let entries: Vec<_> = match entries {
             Node::Map(map) => map.0.into_iter().map(|(name, entry)| (Some(name), entry)).collect(),
             Node::List(items) => {
@@ -82,6 +85,28 @@ impl Findings {
                 _ if name.as_deref().is_some_and(entry::is_remark) => {}
                 _ => self.refuse(name.as_deref(), "it must be a map with a `command` or a `url`"),
             }
+        }
+    }
+
+    /// Reads what was copied without its wrapper: one entry, or several. Anything else is ignored.
+    pub fn add_fragment(&mut self, fragment: Node, translate: &dyn Fn(&mut Map) -> bool) {
+        if fragment.is_entry() {
+            return self.add_all(Node::List(vec![fragment]), translate);
+        }
+        let members = fragment.members().iter().filter(|(key, _)| !entry::is_remark(key));
+        let mut values = members.map(|(_, value)| value).chain(fragment.items());
+        if values.clone().all(|value| matches!(value, Node::Map(_))) && values.any(Node::is_entry) {
+            self.add_all(fragment, translate);
+        }
+    }
+
+    /// A name that was made up here is no reason for a clash.
+    fn free_name(&self, name: String, target: &Target) -> String {
+        let holder = self.index_by_name.get(&name).map(|&index| &self.servers[index]);
+        if self.are_alternatives || holder.is_none_or(|holder| holder.target == *target) {
+            name
+        } else {
+            format!("{name}-{}", self.servers.len() + 1)
         }
     }
 
@@ -124,8 +149,11 @@ impl Findings {
     }
 
     pub(crate) fn into_report(self) -> Result<Report, String> {
-        let Self { servers, problems, warnings, entries, copied_bytes, .. } = self;
-        if entries > MAX_ENTRIES {
+        let Self { servers, problems, warnings, entries, has_table, copied_bytes, .. } = self;
+        if entries == 0 && !has_table {
+            Err("it holds no servers; check that they stand under a key such as `mcpServers`"
+                .into())
+        } else if entries > MAX_ENTRIES {
             Err(format!("the text has over {MAX_ENTRIES} servers; split it into several files"))
         } else if copied_bytes > MAX_COPIED_BYTES {
             Err("the text's variables expand to over 10 MiB; use them less often".to_owned())

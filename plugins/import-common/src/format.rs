@@ -14,10 +14,30 @@ pub trait Format {
     fn read(text: &str, findings: &mut Findings) -> Result<(), Refusal>;
 }
 
-/// Why nothing can be read from a text.
-pub enum Refusal {
-    Syntax { language: &'static str, line: usize, column: usize, cause: String },
-    Other(String),
+/// Makes a type that implements [`Format`] this crate's plugin.
+#[macro_export]
+macro_rules! export_format {
+    ($format:ident) => {
+        impl mcpbay_sdk::importer::Importer for $format {
+            fn recognize(text: String) -> mcpbay_sdk::importer::Confidence {
+                $crate::recognize::<Self>(&text)
+            }
+
+            fn read(text: String) -> Result<mcpbay_sdk::importer::Report, String> {
+                $crate::read::<Self>(&text)
+            }
+        }
+
+        mcpbay_sdk::export_importer!($format);
+    };
+}
+
+/// A fault in a text's syntax.
+pub struct Refusal {
+    pub language: &'static str,
+    pub line: usize,
+    pub column: usize,
+    pub cause: String,
 }
 
 impl Refusal {
@@ -30,17 +50,13 @@ impl Refusal {
         } else {
             cause
         };
-        Self::Syntax { language, line, column, cause }
+        Self { language, line, column, cause }
     }
 
     pub fn describe(self, lines_above: usize) -> String {
-        match self {
-            Self::Syntax { language, line, column, cause } => format!(
-                "invalid {language} at line {}, column {column}: {cause}; correct it and try again",
-                line + lines_above
-            ),
-            Self::Other(message) => message,
-        }
+        let Self { language, line, column, cause } = self;
+        let line = line + lines_above;
+        format!("invalid {language} at line {line}, column {column}: {cause}; correct it")
     }
 }
 

@@ -2,6 +2,10 @@
 
 use serde_json::Value;
 
+use crate::references;
+
+const TARGET_KEYS: [&str; 7] = ["command", "cmd", "url", "uri", "serverUrl", "httpUrl", "image"];
+
 /// Unlike a JSON value it keeps repeated keys, and numbers as they were written.
 #[derive(Clone, Default)]
 pub enum Node {
@@ -61,6 +65,10 @@ impl Node {
         self.text().is_none_or(str::is_empty)
             && self.items().is_empty()
             && self.members().is_empty()
+    }
+
+    pub fn is_entry(&self) -> bool {
+        matches!(self, Self::Map(map) if map.is_entry())
     }
 
     pub fn rewrite_texts(&mut self, rewrite: &mut dyn FnMut(&str) -> String) {
@@ -125,6 +133,22 @@ impl Map {
             // Left for whoever reads the key to refuse.
             other => self.push(key, other),
         }
+    }
+
+    /// Turns the list of names at `key` into variables of `env` that refer to the operator's.
+    pub fn pass_variables(&mut self, key: &str) {
+        let listed = self.take(key);
+        let names =
+            listed.items().iter().filter_map(|item| item.text().or(item.get("name").text()));
+        let variables = names.map(|name| (name.to_owned(), references::to(name).into()));
+        self.underlay("env", variables.collect());
+    }
+
+    /// Whether it says where a server is.
+    pub fn is_entry(&self) -> bool {
+        TARGET_KEYS.iter().map(|key| self.get(key)).any(|target| {
+            target.text().is_some() || !target.items().is_empty() || !target.get("path").is_null()
+        })
     }
 
     /// Moves a number of milliseconds to one of our settings, which are in seconds.

@@ -4,31 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use import_common::{Findings, Map, Node, references};
 
-const TARGET_KEYS: [&str; 5] = ["command", "url", "serverUrl", "httpUrl", "image"];
-
-pub fn read(document: Node, findings: &mut Findings) {
-    let Node::Map(mut document) = document else {
-        return findings.add_all(document, &translate);
-    };
-    if read_containers(&mut document, findings) {
+pub fn read(mut document: Node, findings: &mut Findings) {
+    if let Node::Map(map) = &mut document
+        && read_containers(map, findings)
+    {
         return;
     }
-    // What is left is a fragment: one entry, or entries by name.
-    if is_entry(&document) {
-        let name = document.get("name").text().map(str::to_owned);
-        translate(&mut document);
-        findings.add(name.as_deref(), document);
-    } else if document.0.iter().all(|(_, value)| matches!(value, Node::Map(_)))
-        && document.0.iter().any(|(_, value)| matches!(value, Node::Map(map) if is_entry(map)))
-    {
-        findings.add_all(document.into(), &translate);
-    }
-}
-
-fn is_entry(map: &Map) -> bool {
-    TARGET_KEYS.iter().map(|key| map.get(key)).any(|target| {
-        target.text().is_some() || !target.items().is_empty() || !target.get("path").is_null()
-    })
+    findings.add_fragment(document, &translate);
 }
 
 /// Reads the members that hold servers, and says whether there were any.
@@ -39,7 +21,7 @@ fn read_containers(document: &mut Map, findings: &mut Findings) -> bool {
     let disabled: BTreeSet<_> = disabled.map(str::to_owned).collect();
     let mut found = false;
     for (key, value) in &mut document.0 {
-        if matches!(value, Node::Map(entry) if is_entry(entry)) {
+        if value.is_entry() {
             // A fragment's server that happens to be called `mcp` or `servers`.
             continue;
         }
@@ -57,8 +39,7 @@ fn read_containers(document: &mut Map, findings: &mut Findings) -> bool {
             // VS Code nests `servers` here, OpenCode its entries, and Gemini CLI only options.
             ("mcp", Node::Map(inner)) => {
                 if !read_containers(inner, findings) {
-                    let has_target = |value: &Node| matches!(value, Node::Map(map) if is_entry(map) || !map.get("type").is_null());
-                    inner.0.retain(|(_, value)| has_target(value));
+                    inner.0.retain(|(_, value)| value.is_entry() || !value.get("type").is_null());
                     findings.add_all(std::mem::take(value), &translate);
                 }
                 found = true;
@@ -127,5 +108,5 @@ fn translate(entry: &mut Map) -> bool {
     if entry.get("tools").items().iter().all(|tool| tool.text() == Some("*")) {
         entry.take("tools");
     }
-    is_entry(entry) || !is_extension
+    entry.is_entry() || !is_extension
 }

@@ -5,7 +5,7 @@ mod registry; // The MCP Registry's `server.json`.
 
 use import_common::json::{self, Opening};
 use import_common::{Findings, Format, Refusal};
-use mcpbay_sdk::importer::{Confidence, Importer, Report};
+use mcpbay_sdk::importer::Confidence;
 
 const TELLTALES: [&str; 5] =
     ["mcpServers", "servers\"", "\"mcp\"", "\"registryType\"", "\"remotes\""];
@@ -31,14 +31,4 @@ impl Format for Json {
     }
 }
 
-impl Importer for Json {
-    fn recognize(text: String) -> Confidence {
-        import_common::recognize::<Self>(&text)
-    }
-
-    fn read(text: String) -> Result<Report, String> {
-        import_common::read::<Self>(&text)
-    }
-}
-
-mcpbay_sdk::export_importer!(Json);
+import_common::export_format!(Json);
