@@ -102,11 +102,6 @@ impl Login {
         Ok(status)
     }
 
-    /// Looks for credentials that another process has stored, and returns the serial of the newest.
-    pub async fn reload(&self) -> anyhow::Result<u64> {
-        Ok(self.keeper().await.map_err(|failure| self.error(&failure))?.serial())
-    }
-
     /// Forgets the login. Returns whether the provider has revoked its tokens.
     pub async fn log_out(&self) -> anyhow::Result<bool> {
         self.cancel();

@@ -76,18 +76,20 @@ impl Credentials {
         Ok(())
     }
 
-    /// Erases every login of a server. Tokens are revoked too, if its [`Logins`] still live.
-    pub async fn forget(&self, id: &str) -> Result<()> {
+    /// Erases every login of a server, under its present settings or earlier ones. If its
+    /// [`Logins`] still live, tokens are revoked too; returns whether any were.
+    pub async fn forget(&self, id: &str) -> Result<bool> {
         let keys = self.vault.keys(&server::key_prefix(id))?;
-        for logins in self.servers() {
-            let stored = Vec::from_iter(keys.iter().filter_map(|key| logins.by_key(key)));
-            join_all(stored.iter().map(|login| login.log_out())).await;
+        let newest = self.servers().into_iter().rfind(|logins| logins.server.id == id);
+        let stored =
+            newest.map(|logins| Vec::from_iter(keys.iter().map(|key| logins.by_key(key, ""))));
+        let stored = stored.unwrap_or_default();
+        let outcomes = join_all(Vec::from_iter(stored.iter().map(|login| login.log_out()))).await;
+        for key in &keys {
+            let _lock = self.vault.lock(key).await?;
+            self.vault.save(key, None).await?;
         }
-        for key in keys {
-            let _lock = self.vault.lock(&key).await?;
-            self.vault.save(&key, None).await?;
-        }
-        Ok(())
+        Ok(outcomes.iter().any(|revoked| matches!(revoked, Ok(true))))
     }
 
     /// Waits until no refresh is in flight, and starts no more in the background. A process that

@@ -30,8 +30,7 @@ pub struct Protected<'a> {
 }
 
 pub struct Logins {
-    server: Arc<Server>,
-    key_prefix: String,
+    pub(super) server: Arc<Server>,
     by_key: Mutex<HashMap<String, Arc<Login>>>,
 }
 
@@ -39,6 +38,8 @@ pub struct Logins {
 pub(super) struct Server {
     pub id: String,
     pub name: String,
+    /// Begins the key of each login that was made under the present settings.
+    pub key_prefix: String,
     pub oauth: OAuthSettings,
     /// The operator gave an `Authorization` header and asked for nothing else, so a 401 means that
     /// the header is wrong.
@@ -80,36 +81,34 @@ impl Logins {
         let server = Server {
             id: id.to_owned(),
             name: name.to_owned(),
+            key_prefix,
             oauth,
             has_own_credentials: has_own && !asks_for_login,
             advisers,
             vault,
             log: log.clone(),
         };
-        Ok(Self { server: Arc::new(server), key_prefix, by_key: Mutex::default() })
+        Ok(Self { server: Arc::new(server), by_key: Mutex::default() })
     }
 
     /// The login of a team, or of one of its callers.
     pub fn of(&self, team: &str, caller: Option<&str>) -> Arc<Login> {
         let tenant = [("team", Some(team)), ("caller", caller)];
         let named = tenant.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
-        let tenant = Serializer::new(String::new()).extend_pairs(named.clone()).finish();
-        let key = format!("{}{tenant}", self.key_prefix);
-
-        let mut by_key = self.by_key.lock();
-        let login = by_key.entry(key.clone()).or_insert_with(|| {
-            let flags = named.filter(|flag| *flag != ("team", DEFAULT_TEAM));
-            let flags: String = flags.map(|(flag, value)| format!(" --{flag} {value}")).collect();
-            let remedy = format!("run `mcpbay server authorize {}{flags}`", self.server.id);
-            Login::new(self.server.clone(), key, remedy)
-        });
-        login.clone()
+        let flags = named.clone().filter(|flag| *flag != ("team", DEFAULT_TEAM));
+        let flags: String = flags.map(|(flag, value)| format!(" --{flag} {value}")).collect();
+        let remedy = format!("run `mcpbay server authorize {}{flags}`", self.server.id);
+        self.named(&Serializer::new(String::new()).extend_pairs(named).finish(), &remedy)
     }
 
-    pub(super) fn by_key(&self, key: &str) -> Option<Arc<Login>> {
-        let tenant = key.strip_prefix(&self.key_prefix)?;
-        let mut values = form_urlencoded::parse(tenant.as_bytes()).map(|(_, value)| value);
-        Some(self.of(&values.next()?, values.next().as_deref()))
+    /// The login that is filed under `name`. Errors that call for a person end in `remedy`.
+    pub fn named(&self, name: &str, remedy: &str) -> Arc<Login> {
+        self.by_key(&format!("{}{name}", self.server.key_prefix), remedy)
+    }
+
+    pub(super) fn by_key(&self, key: &str, remedy: &str) -> Arc<Login> {
+        let new = || Login::new(self.server.clone(), key.to_owned(), remedy.to_owned());
+        self.by_key.lock().entry(key.to_owned()).or_insert_with(new).clone()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Login>> {

@@ -63,7 +63,7 @@ impl Keeper {
     }
 
     /// Zero when there are no credentials.
-    pub fn serial(&self) -> u64 {
+    fn serial(&self) -> u64 {
         self.lease().map_or(0, |lease| lease.serial)
     }
 
@@ -137,7 +137,7 @@ impl Keeper {
         drop(self);
 
         let Some(Grant { provider, client, tokens }) = &old.record.grant else { return Ok(false) };
-        let client = &with_configured_secret(&login.server, client);
+        let client = &with_configured_secret(&login, client);
         let revoked =
             Grants { advisers: &login.server.advisers, provider, client }.revoke(tokens).await;
         login.server.report(&match &revoked {
@@ -204,8 +204,9 @@ impl Memory {
 }
 
 /// An operator can rotate a client's secret without a new login.
-fn with_configured_secret(server: &Server, client: &Client) -> Client {
-    let is_configured = server.oauth.client_id.as_ref() == Some(&client.id);
+fn with_configured_secret(Login { server, key, .. }: &Login, client: &Client) -> Client {
+    let is_configured =
+        key.starts_with(&server.key_prefix) && server.oauth.client_id.as_ref() == Some(&client.id);
     let configured = server.oauth.client_secret.clone().filter(|_| is_configured);
     Client { secret: configured.or_else(|| client.secret.clone()), ..client.clone() }
 }

@@ -86,7 +86,7 @@ impl Keeper {
 
     async fn refresh(&mut self, mut grant: Grant) -> Result<(), Rejection> {
         let Some(refresh_token) = grant.tokens.refresh.take() else { return Ok(()) };
-        let client = &with_configured_secret(self.server(), &grant.client);
+        let client = &with_configured_secret(&self.login, &grant.client);
         let grants =
             Grants { advisers: &self.server().advisers, provider: &grant.provider, client };
         match grants.refresh(&refresh_token).await {
