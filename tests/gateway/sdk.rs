@@ -52,6 +52,10 @@ fn script(name: &str) -> PathBuf {
     tools::script_in(&tools::typescript_sdks(), format!("tests/fixtures/sdk/{name}.mjs"))
 }
 
+fn stdio(name: &str) -> Value {
+    json!({"command": tools::node(), "args": [script(name), "stdio"]})
+}
+
 async fn listening(name: &str) -> (Background, String) {
     let mut server = Background::spawn(Command::new(tools::node()).arg(script(name)).arg("http"));
     let origin = server.first_line().await;
@@ -72,7 +76,6 @@ fn every_feature_working() -> Value {
 async fn every_feature_works_from_every_client_to_every_server() {
     let ((_legacy, legacy), (_modern, modern)) =
         (listening("legacy-server").await, listening("modern-server").await);
-    let stdio = |name| json!({"command": tools::node(), "args": [script(name), "stdio"]});
     let host = Host::serving(json!({
         "legacy-stdio": stdio("legacy-server"),
         "legacy-http": {"url": format!("{legacy}/mcp")},
@@ -107,5 +110,12 @@ async fn every_feature_works_with_no_host_between() {
         );
         plan["calls"] = json!([["cancelled", {"text": "nothing"}]]);
         assert_eq!(Sdk::Python.run(wire, plan).await["texts"], json!(["false"]), "{wire:?}");
+    }
+    for (wire, name) in [(Wire::Http, "legacy-server"), (Wire::Modern, "modern-server")] {
+        assert_eq!(
+            Sdk::TypeScript.run(wire, json!({"stdio": stdio(name)})).await,
+            every_feature_working(),
+            "{name}"
+        );
     }
 }

@@ -17,6 +17,13 @@ pub fn target() -> PathBuf {
     workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// A built plugin from `tests/plugins`.
+pub fn test_plugin(name: &str) -> PathBuf {
+    let file = target().join(format!("test-plugins/{name}.wasm"));
+    assert!(file.exists(), "{} is missing; `cargo xtask test` builds it", file.display());
+    file
+}
+
 /// The `mcpbay` under test: the one that `MCPBAY_TEST_BINARY` names, or else a fresh debug build.
 pub fn mcpbay() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
