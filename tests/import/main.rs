@@ -1,1 +1,13 @@
-//! Importing other programs' configurations.
+//! Importing configs, and writing the way back.
+
+mod cases; // One sample of each client's format.
+mod client_config;
+mod commands; // Command lines and their wrappers.
+mod entries; // Keys, settings and references.
+mod export;
+mod limits;
+mod mutations; // No input traps a plugin.
+mod registry;
+mod storing;
+mod support;
+mod variants; // Files as people save them.

@@ -22,7 +22,7 @@ pub fn read(json: &str) -> Result<(Settings, Vec<String>), String> {
         .filter(Value::is_object)
         .ok_or("its settings are not a JSON object, or are nested too deeply")?;
     let mut warnings = Vec::new();
-    drop_unknown(&mut value, &SCHEMA, "", &mut warnings);
+    fit_to_schema(&mut value, &SCHEMA, "", &mut warnings);
     // Serde loses the path inside a flattened struct, so those are read by themselves first.
     parse::<RuntimeSettings>(&value)?;
     parse::<AuthSettings>(&value)?;
@@ -34,16 +34,17 @@ fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
         let cause = error.inner().to_string();
         // What comes before may quote the value, which may be a secret.
         let cause = cause.rfind(", expected ").map_or(&*cause, |start| &cause[start + 2..]);
+        let cause = cause.replace("f64", "a number").replace("u32", "whole number");
         format!("the setting `{}` is not valid: {cause}", error.path())
     })
 }
 
-fn drop_unknown(value: &mut Value, schema: &Value, path: &str, warnings: &mut Vec<String>) {
+fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut Vec<String>) {
     match value {
         Value::Array(items) => {
             let Some(schema) = form_with("items", schema) else { return };
             for (index, item) in items.iter_mut().enumerate() {
-                drop_unknown(item, &schema["items"], &format!("{path}[{index}]"), warnings);
+                fit_to_schema(item, &schema["items"], &format!("{path}[{index}]"), warnings);
             }
         }
         Value::Object(members) => {
@@ -55,7 +56,7 @@ fn drop_unknown(value: &mut Value, schema: &Value, path: &str, warnings: &mut Ve
                 if let Some((name, schema)) =
                     known.find(|(name, _)| letters(name).eq(letters(&key)))
                 {
-                    drop_unknown(&mut member, schema, &path, warnings);
+                    fit_to_schema(&mut member, schema, &path, warnings);
                     members.insert(name.clone(), member);
                 } else if is_open {
                     members.insert(key, member);
@@ -64,8 +65,21 @@ fn drop_unknown(value: &mut Value, schema: &Value, path: &str, warnings: &mut Ve
                 }
             }
         }
+        // A number or a switch in quotes.
+        Value::String(text) if !admits_text(schema) => {
+            if let Ok(bare @ (Value::Number(_) | Value::Bool(_))) = text.to_lowercase().parse() {
+                *value = bare;
+            }
+        }
         _ => {}
     }
+}
+
+fn admits_text(schema: &Value) -> bool {
+    let types = &schema["type"];
+    types.is_null()
+        || types == "string"
+        || types.as_array().is_some_and(|types| types.contains(&"string".into()))
 }
 
 /// `readOnly`, `read_only` and `readonly` are one key.

@@ -52,10 +52,10 @@ pub fn read(mut entry: Map, draft: &mut Draft, findings: &mut Findings) -> Resul
     }
     let url = text(&mut entry, &["httpUrl", "url", "serverUrl", "uri"])?;
     let image = text(&mut entry, &["image"])?;
-    let headers = pairs(entry.take("headers"), "headers", ':')?;
+    let headers = pairs(entry.take("headers"), "headers", ':', draft)?;
     let argv = argv(&mut entry, draft)?;
     draft.cwd = text(&mut entry, &["cwd"])?;
-    draft.env = pairs(entry.take_any(&["env", "environment"]), "env", '=')?;
+    draft.env = pairs(entry.take_any(&["env", "environment"]), "env", '=', draft)?;
     draft.env.values_mut().for_each(references::normalize_whole_value);
     oauth::normalize(&mut entry, draft);
     draft.settings = entry;
@@ -168,7 +168,7 @@ fn texts(node: Node, key: &str) -> Result<Vec<String>, String> {
 }
 
 /// Reads a map of strings, or a list of `NAME=value`.
-fn pairs(node: Node, key: &str, separator: char) -> Result<Pairs, String> {
+fn pairs(node: Node, key: &str, separator: char, draft: &mut Draft) -> Result<Pairs, String> {
     let wrong = || format!("`{key}` must be a map from names to strings");
     let mut pairs = Pairs::new();
     if !matches!(node, Node::Map(_) | Node::List(_)) && !node.is_empty() {
@@ -179,7 +179,11 @@ fn pairs(node: Node, key: &str, separator: char) -> Result<Pairs, String> {
         let (name, value) = pair.ok_or_else(wrong)?;
         pairs.insert(name.trim().to_owned(), value.trim_start().to_owned());
     }
-    for (name, value) in node.members().iter().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in node.members() {
+        if value.is_null() {
+            draft.warn(format!("`{key}.{name}` is dropped: it has no value"));
+            continue;
+        }
         let value = value.text().ok_or_else(|| format!("`{key}.{name}` must be a string"))?;
         pairs.insert(name.trim().to_owned(), value.to_owned());
     }

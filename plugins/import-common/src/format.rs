@@ -5,7 +5,8 @@ use mcpbay_sdk::importer::{Confidence, Report};
 use crate::Findings;
 
 /// Keeps a parsed text well within a plugin's memory.
-const MAX_SEPARATORS: usize = 500_000;
+const MAX_SEPARATORS: usize = 400_000;
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 pub trait Format {
     /// Judges by a glance; it does not parse.
@@ -61,6 +62,7 @@ impl Refusal {
 }
 
 pub fn recognize<F: Format>(text: &str) -> Confidence {
+    let text = &*tidy(text);
     if !has_fence(text) {
         return F::recognize(text);
     }
@@ -74,10 +76,35 @@ pub fn recognize<F: Format>(text: &str) -> Confidence {
 }
 
 pub fn read<F: Format>(text: &str) -> Result<Report, String> {
-    let separators = text.bytes().filter(|byte| b",[{=\n".contains(byte)).count();
+    let text = &*tidy(text);
+    read_tidy::<F>(text).map_err(|refusal| {
+        match text.lines().position(|line| line.contains(NO_BREAK_SPACE)) {
+            Some(index) => format!("{refusal}; note the no-break space on line {}", index + 1),
+            None => refusal,
+        }
+    })
+}
+
+/// Evens out line ends, and the no-break spaces that web pages indent with.
+fn tidy(text: &str) -> String {
+    let mut is_indentation = true;
+    let tidy_character = |character| {
+        let character = match character {
+            '\r' => '\n',
+            NO_BREAK_SPACE if is_indentation => ' ',
+            other => other,
+        };
+        is_indentation = character == '\n' || is_indentation && character == ' ';
+        character
+    };
+    text.replace("\r\n", "\n").chars().map(tidy_character).collect()
+}
+
+fn read_tidy<F: Format>(text: &str) -> Result<Report, String> {
+    let separators = text.bytes().filter(|byte| b",.[{=\n".contains(byte)).count();
     if separators > MAX_SEPARATORS {
         return Err(format!(
-            "the text has over {MAX_SEPARATORS} values and lines; import only its servers"
+            "the text has over {MAX_SEPARATORS} separators and lines; import only its servers"
         ));
     }
     let mut findings = Findings::default();

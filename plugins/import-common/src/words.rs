@@ -3,7 +3,10 @@
 
 use crate::references::{self, is_name, name_length};
 
-const UNCLOSED: &str = "a quote in the command line is never closed; close it";
+pub(crate) const SEVERAL_COMMANDS: &str =
+    "it runs several commands; keep one, or run them through `sh -c`";
+const MAX_WORDS: usize = 10_000;
+const MAX_CHAINED: usize = 32;
 
 /// One command of a script.
 #[derive(Default)]
@@ -21,7 +24,15 @@ impl Line {
                         replace those, or run it through `sh -c`"
                 .into());
         }
-        shlex::split(&self.source).ok_or_else(|| UNCLOSED.into())
+        let mut lexer = shlex::Shlex::new(&self.source);
+        let words: Vec<_> = lexer.by_ref().take(MAX_WORDS + 1).collect();
+        if words.len() > MAX_WORDS {
+            Err(format!("the command line has over {MAX_WORDS} words; shorten it"))
+        } else if lexer.had_error {
+            Err("a quote in the command line is never closed; close it".into())
+        } else {
+            Ok(words)
+        }
     }
 
     /// The words before any broken quote, for telling what kind of command this is.
@@ -37,14 +48,18 @@ pub fn script(text: &str) -> impl Iterator<Item = Line> {
 
 /// Splits a string of a config into its commands' words. No shell was meant to read it.
 pub(crate) fn chain(text: &str) -> Result<Vec<Vec<String>>, String> {
-    commands(text, false).map(|line| line.words()).collect()
+    let lines: Vec<_> = commands(text, false).take(MAX_CHAINED + 1).collect();
+    if lines.len() > MAX_CHAINED {
+        return Err(SEVERAL_COMMANDS.into());
+    }
+    lines.iter().map(Line::words).collect()
 }
 
 /// Splits a string of a config that holds one command, or its arguments.
 pub(crate) fn split(text: &str) -> Result<Vec<String>, String> {
     let mut commands = chain(text)?;
     if commands.len() > 1 {
-        return Err("it holds several commands; keep one, or run them through `sh -c`".into());
+        return Err(SEVERAL_COMMANDS.into());
     }
     Ok(commands.pop().unwrap_or_default())
 }

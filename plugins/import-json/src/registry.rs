@@ -120,26 +120,28 @@ fn pairs(inputs: &Node, findings: &mut Findings) -> Map {
 fn arguments(inputs: &Node, findings: &mut Findings) -> Vec<String> {
     let mut words = Vec::new();
     for input in inputs.items() {
-        let flag = input.get("name").text().filter(|_| input.get("type").text() == Some("named"));
-        let hint = field(input, "valueHint").text();
-        let name = hint.or(flag).unwrap_or("ARGUMENT");
-        let is_switch = flag.is_some()
-            && ["value", "default"].iter().all(|key| input.get(key).is_null())
-            && (input.get("format").text() == Some("boolean")
-                || hint.is_none() && input.get("description").is_null());
-        let dashed = flag.map(|flag| match flag.starts_with('-') {
-            true => flag.to_owned(),
-            false => format!("--{flag}"),
-        });
-        if is_switch {
-            let is_optional =
-                field(input, "isRequired").flag() != Some(true) && !input.get("format").is_null();
-            words.extend(dashed.filter(|_| !is_optional));
-        } else if let Some(value) = value(input, name, findings) {
-            words.extend(dashed.into_iter().chain([value]));
+        let name = input.get("name").text().filter(|_| input.get("type").text() == Some("named"));
+        let flag = name
+            .map(|name| if name.starts_with('-') { name.to_owned() } else { format!("--{name}") });
+        let hint = field(input, "valueHint").text().or(name).unwrap_or("ARGUMENT");
+        if flag.is_some() && is_switch(input) {
+            words.extend(flag);
+        } else if let Some(value) = value(input, hint, findings) {
+            words.extend(flag.into_iter().chain([value]));
         }
     }
     words
+}
+
+/// The schema has no word for a flag without a value. Publishers give a bare name, or a boolean.
+fn is_switch(input: &Node) -> bool {
+    let lacks = |keys: &[&str]| keys.iter().all(|key| field(input, key).is_null());
+    let is_required = field(input, "isRequired").flag() == Some(true);
+    lacks(&["value", "default"])
+        && match input.get("format").text() {
+            Some(format) => format == "boolean" && is_required,
+            None => !is_required && lacks(&["valueHint", "description", "isSecret"]),
+        }
 }
 
 /// An input's fixed value, or else a reference. An optional one without a default is left out.

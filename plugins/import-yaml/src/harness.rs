@@ -13,9 +13,12 @@ pub fn is_row(node: &Node) -> bool {
 pub fn read(rows: Vec<Node>, findings: &mut Findings) {
     for row in rows {
         let Node::Map(mut row) = row else { continue };
+        let is_client = row.get("name").text().is_some_and(|name| name.ends_with("-mcp-client"));
         match row.take_any(&["insert", "config"]) {
             Node::List(rows) => read(rows, findings),
-            Node::Map(config) if !config.get(NAME_KEY).is_null() => server(row, config, findings),
+            Node::Map(config) if is_client || !config.get(NAME_KEY).is_null() => {
+                server(row, config, findings)
+            }
             _ => {}
         }
     }

@@ -16,8 +16,11 @@ impl Format for Yaml {
         let is_telltale = |key| clients::CONTAINERS.contains(&key) || key == harness::NAME_KEY;
         let mut lines =
             text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        if json::opening(text) == Opening::Member {
-            // More likely it is JSON without its outer braces.
+        // Broken JSON may be valid YAML that means something else.
+        let opening = json::opening(text);
+        if opening == Opening::Document {
+            Confidence::No
+        } else if opening == Opening::Member {
             Confidence::Maybe
         } else if lines.clone().filter_map(key_of).any(is_telltale) {
             Confidence::Yes

@@ -7,6 +7,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use crate::javascript;
 
+const MAX_VALUES: usize = 1_000_000;
 const MAX_DEPTH: usize = 64;
 /// Bytes of memory, roughly, for the copies that anchors and aliases make.
 const MAX_COPIED: usize = 16 << 20;
@@ -17,6 +18,7 @@ pub fn documents(text: &str) -> Result<Vec<Node>, Refusal> {
         parser: Parser::new_from_str(text),
         anchors: BTreeMap::new(),
         span: Span::default(),
+        values: 0,
         copied: 0,
     };
     let mut documents = Vec::new();
@@ -33,6 +35,7 @@ struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Measured>,
     span: Span,
+    values: usize,
     copied: usize,
 }
 
@@ -61,6 +64,10 @@ impl<'a> Reader<'a> {
     /// The next value, or none at the end of a collection.
     fn value(&mut self, depth: usize) -> Result<Option<Measured>, Refusal> {
         self.check_depth(depth)?;
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(self.refusal(&format!("it has over {MAX_VALUES} values")));
+        }
         let (anchor, value) = match self.event()? {
             Event::Scalar(text, style, anchor, tag) => {
                 let node = scalar(&text, style, tag.as_deref());

@@ -14,7 +14,6 @@ use crate::words::{self, assignment, program_name};
 use crate::{Findings, naming};
 
 const MAX_WRAPPERS: usize = 8;
-const MAX_WORDS: usize = 10_000;
 
 /// `is_one_line` says that `argv` is a single string, which may be a whole command line.
 pub fn unwrap(
@@ -27,9 +26,6 @@ pub fn unwrap(
         argv = last_of_chain(chain_in(&argv[0])?, draft)?;
     }
     for _ in 0..MAX_WRAPPERS {
-        if argv.len() > MAX_WORDS {
-            return Err(format!("its command has over {MAX_WORDS} arguments; pass fewer"));
-        }
         let program = argv.first().ok_or("its command names no program to run; add one")?;
         let inner = match program_name(program).as_str() {
             "cmd" => windows::inside_cmd(&argv),
@@ -120,7 +116,7 @@ fn last_of_chain(mut chain: Vec<Vec<String>>, draft: &mut Draft) -> Result<Vec<S
             ["set" | "export", word] if let Some((name, value)) = assignment(word) => {
                 draft.env.insert(name.to_owned(), value.to_owned());
             }
-            _ => return Err("it runs several commands; keep one, or use `sh -c`".into()),
+            _ => return Err(words::SEVERAL_COMMANDS.into()),
         }
     }
     let assignments: Vec<_> = argv.iter().map_while(|word| assignment(word)).collect();
