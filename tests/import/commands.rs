@@ -31,6 +31,19 @@ fn a_command_in_one_string_is_split_but_a_path_is_not() {
 }
 
 #[test]
+fn words_that_were_run_together_are_taken_apart() {
+    check_entry(
+        json!({"command": "npx -y", "args": ["a b"]}),
+        json!({"command": ["npx", "-y", "a b"]}),
+    );
+    check_entry(json!({"command": "my tool", "args": ["a"]}), json!({"command": ["my tool", "a"]}));
+    check_entry(
+        json!({"command": "docker", "args": ["run", "-e A=$B", "notes"]}),
+        json!({"env": {"A": "${B}"}}),
+    );
+}
+
+#[test]
 fn what_a_line_prepares_is_kept() {
     let expected = json!({"command": ["node", "a.js", "${APPDATA}", "https://h/%C3%A9%20"], "env": {"A": "1"}, "cwd": "app"});
     let line = "cd app && set A=1 && node a.js %APPDATA% https://h/%C3%A9%20";

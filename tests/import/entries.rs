@@ -155,6 +155,10 @@ fn a_page_gives_the_first_of_its_alternatives() {
     let warnings = check(&page.concat(), json!({"command": ["notes"]}));
     assert_mentions(&warnings, &["several ways", "2 of the 4 code blocks"]);
     check("Add:\n\n  ```toml\n  [mcp_servers.a]\n  command = 'x'\n  ```\n", json!({"name": "a"}));
+    check(
+        "Paste this:\n{\n  \"mcpServers\": {\"a\": {\"command\": \"x\"}}\n}\nDone.",
+        json!({"name": "a"}),
+    );
     check("Run:\n~~~\n$ claude mcp add a -- x\n~~~\n", json!({"name": "a"}));
 }
 
@@ -187,6 +191,7 @@ fn broken_syntax_is_located_and_never_quoted() {
         ("[mcp_servers.a]\ncommand = hush\n", &["TOML", "line 2, column 11"]),
         ("\nclaude mcp add a -e A='hush", &["line 2", "quote"]),
         ("{\"mcpServrs\": {\"a\": {\"command\": \"hush\"}}}", &["no servers", "mcpServers"]),
+        ("name: hush\nnotes: |\n  npx hush\n", &["no servers"]),
         ("Dear hush, hello", &["no importer recognises"]),
         (" \n", &["empty"]),
     ] {

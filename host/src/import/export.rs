@@ -50,13 +50,11 @@ fn secret_name(prefix: &str, place: &str) -> String {
 pub fn entry(definition: &Definition) -> Value {
     let members = match &definition.target {
         Target::Command(target) => {
+            let splits_words = |each: char| each.is_whitespace() || "\"'=".contains(each);
             let (command, args) = match target.command.as_slice() {
                 // As a string, it would be read as a whole command line.
-                [only]
-                    if only
-                        .contains(|each: char| each.is_whitespace() || "\"'=".contains(each)) =>
-                {
-                    (json!([only]), json!([]))
+                [program, args @ ..] if program.contains(splits_words) => {
+                    (json!([program]), json!(args))
                 }
                 [program, args @ ..] => (json!(program), json!(args)),
                 [] => (Value::Null, Value::Null),

@@ -6,7 +6,7 @@ use std::mem::take;
 use mcpbay_sdk::importer::{Image, Remote, Target};
 
 use crate::draft::{Draft, Pairs};
-use crate::{Findings, Map, Node, oauth, references, wrappers};
+use crate::{Findings, Map, Node, naming, oauth, references, words, wrappers};
 
 /// Keys that only describe a server, or say when a client asks before calling it.
 const OF_NO_CONSEQUENCE: [&str; 15] = [
@@ -130,15 +130,17 @@ struct Argv {
 
 fn argv(entry: &mut Map, draft: &mut Draft) -> Result<Argv, String> {
     let command = entry.take("command");
+    let has_arguments = !entry.get("args").is_empty();
     let is_list = matches!(command, Node::List(_));
     let mut words = match command {
         Node::Text(line) if line.trim().is_empty() => Vec::new(),
+        Node::Text(line) if has_arguments && is_no_path(line.trim()) => words::split(&line)?,
         Node::Text(line) => vec![line.trim().to_owned()],
         other => texts(other, "command")?,
     };
     let has_program = words.first().is_some_and(|program| !program.is_empty());
     let arguments = match entry.take("args") {
-        Node::Text(line) => crate::words::split(&line)?,
+        Node::Text(line) => words::split(&line)?,
         other => texts(other, "args")?,
     };
     let is_one_line = has_program && !is_list && arguments.is_empty();
@@ -147,6 +149,15 @@ fn argv(entry: &mut Map, draft: &mut Draft) -> Result<Argv, String> {
         draft.warn("a Windows path holds a tab or a line break; write each backslash twice");
     }
     Ok(Argv { words, has_program, is_one_line })
+}
+
+/// `npx -y` and a path in quotes can only be the start of a command line.
+fn is_no_path(command: &str) -> bool {
+    let is_known = |program| naming::is_launcher(program) || ["cmd", "docker"].contains(&program);
+    command.starts_with('"')
+        || command
+            .split_once(' ')
+            .is_some_and(|(first, _)| !first.contains(['/', '\\']) && is_known(first))
 }
 
 /// `"C:\new\table"` is valid JSON, but not the path that was meant.

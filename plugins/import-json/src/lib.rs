@@ -4,7 +4,7 @@ mod clients; // Where each client keeps its servers.
 mod registry; // The MCP Registry's `server.json`.
 
 use import_common::json::{self, Opening};
-use import_common::{Findings, Format, Refusal};
+use import_common::{Findings, Format, Refusal, has_fence};
 use mcpbay_sdk::importer::Confidence;
 
 const TELLTALES: [&str; 5] =
@@ -18,17 +18,29 @@ impl Format for Json {
         match json::opening(text) {
             Opening::Document if has_telltale() => Confidence::Yes,
             Opening::Document | Opening::Member => Confidence::Maybe,
+            Opening::Other if amid_prose(text).is_some() => Confidence::Yes,
             Opening::Other => Confidence::No,
         }
     }
 
     fn read(text: &str, findings: &mut Findings) -> Result<(), Refusal> {
-        let document = json::parse(text)?;
+        let inner = if json::opening(text) == Opening::Other { amid_prose(text) } else { None };
+        let (lines_above, text) = inner.unwrap_or((0, text));
+        let document = json::parse(text)
+            .map_err(|refusal| Refusal { line: refusal.line + lines_above, ..refusal })?;
         if !registry::read(&document, findings) {
             clients::read(document, findings);
         }
         Ok(())
     }
+}
+
+/// A config that was copied with the text around it, and the number of lines above it.
+fn amid_prose(text: &str) -> Option<(usize, &str)> {
+    let (above, rest) = text.split_at(text.find("\n{")? + 1);
+    let config = &rest[..=rest.rfind('}')?];
+    let is_config = config.contains("\"mcpServers\"") && !has_fence(text);
+    is_config.then(|| (above.lines().count(), config))
 }
 
 import_common::export_format!(Json);

@@ -22,6 +22,9 @@ impl Format for Shell {
         if add::is_one(&first) {
             return Confidence::Yes;
         }
+        if first.first().is_some_and(|word| word.ends_with(':')) {
+            return Confidence::No;
+        }
         let mut commands = std::iter::once(first).chain(commands).take(1000);
         if commands.any(|words| add::is_one(&words) || bare::is_one(&words)) {
             Confidence::Maybe

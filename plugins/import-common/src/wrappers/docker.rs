@@ -114,7 +114,9 @@ pub fn read(
     let mut used = BTreeSet::new();
     let mut fill = |text: &str| references::fill(text, &draft.env, &mut used, findings);
     let env = variables.into_iter().map(|(name, value)| {
-        (name.to_owned(), fill(&value.map_or_else(|| references::to(name), str::to_owned)))
+        let mut value = value.map_or_else(|| references::to(name), str::to_owned);
+        references::normalize_whole_value(&mut value);
+        (name.to_owned(), fill(&value))
     });
     let env: Vec<_> = env.collect();
     draft.env.retain(|name, _| {
@@ -156,7 +158,7 @@ fn leading_flags(mut words: &[String]) -> (Vec<Flag<'_>>, &[String]) {
                 if let Some(letter) = rest.chars().next().filter(|&letter| letter != '=') {
                     let value = match &rest[letter.len_utf8()..] {
                         "" => next_word(),
-                        attached => attached.strip_prefix('=').unwrap_or(attached),
+                        attached => attached.strip_prefix(['=', ' ']).unwrap_or(attached),
                     };
                     flags.push((format!("-{letter}"), value));
                 }
