@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Ending;
 use super::system::Family;
+use crate::runtime::Limit;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a program has to notice that its input is closed.
@@ -52,7 +53,7 @@ impl Watch {
         let mut next_poll = Instant::now() + POLL;
         let exceeded = loop {
             tokio::select! {
-                () = self.children.first_ends() => break family.refused(),
+                () = self.children.first_ends() => break exceeded_by(family),
                 _ = self.terminate.recv() => break None,
                 said = self.control.read_u8() => {
                     // Without a word, the host is dead and there is nothing to wait for.
@@ -63,7 +64,7 @@ impl Watch {
                 }
                 () = sleep_until(next_poll), if family.has_limits() => {
                     next_poll = Instant::now() + POLL;
-                    if let Some(limit) = family.refused().or_else(|| family.exceeded()) {
+                    if let Some(limit) = exceeded_by(family) {
                         break Some(limit);
                     }
                 }
@@ -84,6 +85,10 @@ impl Watch {
             }
         }
     }
+}
+
+fn exceeded_by(family: &mut Family) -> Option<Limit> {
+    family.refused().or_else(|| family.exceeded())
 }
 
 impl Children {

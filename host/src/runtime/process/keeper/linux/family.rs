@@ -73,7 +73,7 @@ impl Family {
         {
             Some(Limit::Memory)
         } else {
-            let rate = rustix::param::clock_ticks_per_second();
+            let rate = constant(libc::_SC_CLK_TCK);
             cpu_time.filter(|&seconds| ticks() > u64::from(seconds) * rate).map(|_| Limit::CpuTime)
         }
     }
@@ -137,7 +137,7 @@ impl Member {
     }
 
     fn resident(&self) -> u64 {
-        self.resident_pages * rustix::param::page_size() as u64
+        self.resident_pages * constant(libc::_SC_PAGESIZE)
     }
 
     /// Its resident bytes, with each shared page divided among those who share it.
@@ -176,4 +176,10 @@ impl Events {
 
 fn value_of(key: &str, table: &str) -> Option<u64> {
     table.split_whitespace().skip_while(|word| *word != key).nth(1)?.parse().ok()
+}
+
+/// Before Linux 6.4, rustix would read these from a file that the keeper has closed to everyone.
+fn constant(name: libc::c_int) -> u64 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(name) as u64 }
 }
