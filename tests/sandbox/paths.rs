@@ -1,0 +1,152 @@
+//! A pasted command finds the files that it names.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use mcpbay_tests::process::{run, unique_word};
+use mcpbay_tests::{Client, Wire};
+use serde_json::json;
+
+use crate::machine::{Machine, Probe, assert_fails, assert_has};
+
+on_each_machine!(named_paths_are_given_and_reported: unprivileged Unprivileged, no_namespaces NoNamespaces);
+async fn named_paths_are_given_and_reported(machine: Machine) {
+    let site = machine.site();
+    for folder in ["my notes é", "flag", "tilde", "relative", "real", "work", "store", "frozen"] {
+        site.write(&format!("home/{folder}/file"), folder);
+    }
+    symlink("real", site.path("home/link")).unwrap();
+    let home = site.path("home").display().to_string();
+    let arguments = json!([
+        format!("{home}/my notes é/"),
+        format!("--dir={home}/flag"),
+        "~/tilde",
+        "./home/relative",
+        format!("{home}/link"),
+        format!("{home}/store/new.db"),
+        format!("{home}/missing"),
+    ]);
+    let frozen = format!("{home}/frozen");
+    let settings = json!({
+        "cwd": format!("{home}/work"),
+        "env": {"KEY_FILE": site.write("home/keys/key.json", "key")},
+        "mounts": [{"source": frozen, "target": frozen, "readOnly": true}],
+    });
+    site.write("home/keys/other.json", "");
+    let servers = json!({
+        "a": site.probe(arguments.clone(), json!({})),
+        "b": site.probe(json!([]), settings),
+        "stranger": site.probe(arguments, json!({
+            "mountArguments": false,
+            "cwd": format!("{home}/probe"),
+        })),
+    });
+    let host = site.serve(servers).await;
+
+    let a = Probe::of(&host, "a").await;
+    a.can(
+        r#"for d in "$1" "${2#--dir=}" "$3" "$4" "$5"; do mv "$d/file" "$d/moved" || exit; done"#,
+    )
+    .await;
+    a.can("touch $6 $6-journal").await;
+    a.cannot("mkdir $7").await;
+    for file in ["my notes é/moved", "tilde/moved", "relative/moved", "real/moved", "store/new.db"]
+    {
+        assert!(host.dir().join("home").join(file).exists(), "{file}");
+    }
+    let install = &host.server("a").await["install"];
+    assert_has(
+        &install["paths"].to_string(),
+        &["my notes é", "/flag", "/tilde", "/link", "/store"],
+    );
+    assert_has(&install["notes"].to_string(), &["/missing", "create it"]);
+
+    let b = Probe::of(&host, "b").await;
+    let line = format!("touch new && cat file $KEY_FILE {frozen}/file");
+    assert_eq!(b.can(&line).await, "workkeyfrozen");
+    b.cannot(&format!("touch {frozen}/new")).await;
+    b.cannot(&format!("cat {home}/keys/other.json")).await;
+    Probe::of(&host, "stranger").await.cannot(r#"cat "$1/moved""#).await;
+}
+
+on_each_machine!(the_data_folder_stays_masked_inside_a_given_one);
+async fn the_data_folder_stays_masked_inside_a_given_one(machine: Machine) {
+    let site = machine.site();
+    let (all, data) = (site.path(""), site.path("home/.local/share/bay"));
+    site.write("home/notes/file", "");
+    let servers = json!({"a": site.probe(json!([all, data]), json!({}))});
+    let key = unique_word().repeat(3);
+    let site = site.env("MCPBAY_DATA_DIR", &data).env("MCPBAY_ADMIN_KEY", &key);
+    site.write("home/.local/share/bay/secret", "");
+    let host = site.serve(servers).await;
+
+    let a = Probe(Client::to(&host.mcp_url("a")).key(&key).connect(Wire::Http).await);
+    a.can("touch $1/home/notes/new ~/new").await;
+    a.can("ln -s $2 $1/home/notes/link").await;
+    for line in [
+        "cat $2/secret",
+        "cat $1/home/notes/link/secret",
+        "cat $1/config.json",
+        "touch $2/new",
+        "mv $2 $2.moved",
+        "mv $1/home/.local $1/home/moved",
+    ] {
+        a.cannot(line).await;
+    }
+}
+
+#[tokio::test]
+async fn a_link_left_by_a_server_gains_it_nothing_at_its_next_start() {
+    let site = Machine::Plain.site();
+    site.write("home/work/inner/file", "");
+    let arguments = json!([site.path("home/work"), site.path("home/work/inner")]);
+    let (servers, secrets) =
+        (json!({"a": site.probe(arguments, json!({}))}), site.path("home/.ssh"));
+    let mut host = site.serve(servers).await;
+    Probe::of(&host, "a").await.can(&format!("rm -r $2 && ln -s {secrets:?} $2")).await;
+    host.restart().await;
+    Probe::of(&host, "a").await.cannot("cat $2/key").await;
+}
+
+on_each_machine!(a_mount_moves_only_with_namespaces: unprivileged Unprivileged, no_namespaces NoNamespaces);
+async fn a_mount_moves_only_with_namespaces(machine: Machine) {
+    let site = machine.site();
+    let mounts = json!([
+        {"source": site.write("home/file", "text"), "target": "/given/file", "read_only": true},
+        {"source": "cache", "target": "/cache"},
+    ]);
+    let servers = json!({"a": site.probe(json!([]), json!({"mounts": mounts}))});
+    let mut host = site.serve(servers).await;
+    if !machine.has_namespaces() {
+        return assert_fails(&host, "a", &["/given/file", "`source` and `target`"]).await;
+    }
+    Probe::of(&host, "a").await.can("cp /given/file /cache/copy").await;
+    host.restart().await;
+    let a = Probe::of(&host, "a").await;
+    assert_eq!(a.can("cat /cache/copy").await, "text");
+    a.cannot("echo > /given/file").await;
+}
+
+on_each_machine!(a_program_in_the_home_folder_brings_its_tree: unprivileged Unprivileged, no_namespaces NoNamespaces);
+async fn a_program_in_the_home_folder_brings_its_tree(machine: Machine) {
+    let site = machine.site();
+    let environment = site.path("home/.local/share/tools/probe");
+    let mut venv = Command::new("/usr/bin/python3");
+    run(venv.args(["-m", "venv", "--without-pip"]).arg(&environment)).success();
+    let library = fs::read_dir(environment.join("lib")).unwrap().next().unwrap().unwrap().path();
+    fs::write(library.join("site-packages/probe.py"), include_str!("probe.py")).unwrap();
+    let credentials = site.write("home/.local/share/tools/probe/credentials", "");
+    let script = format!("#!{}/bin/python\nimport probe\n", environment.display());
+    site.write_program("home/.local/share/tools/probe/bin/probe", &script);
+    let neighbour = site.write("home/.local/bin/neighbour", "");
+    symlink("../share/tools/probe/bin/probe", site.path("home/.local/bin/probe")).unwrap();
+    let path = format!("{}:/usr/bin:/bin", site.path("home/.local/bin").display());
+    let host = site.env("PATH", path).serve(json!({"a": {"command": "probe"}})).await;
+
+    let a = Probe::of(&host, "a").await;
+    a.cannot(&format!("cat {credentials:?}")).await;
+    a.cannot(&format!("cat {neighbour:?}")).await;
+    a.cannot(&format!("touch {library:?}/new")).await;
+    assert_eq!(host.server("a").await["install"]["locked"], false);
+}
