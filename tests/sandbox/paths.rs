@@ -100,13 +100,36 @@ async fn the_data_folder_stays_masked_inside_a_given_one(machine: Machine) {
 async fn a_link_left_by_a_server_gains_it_nothing_at_its_next_start() {
     let site = Machine::Plain.site();
     site.write("home/work/inner/file", "");
+    site.write("home/other/secret", "");
+    site.write_program("home/other/deploy.sh", "");
     let arguments = json!([site.path("home/work"), site.path("home/work/inner")]);
-    let (servers, secrets) =
-        (json!({"a": site.probe(arguments, json!({}))}), site.path("home/.ssh"));
+    let servers = json!({"a": site.probe(arguments, json!({}))});
     let mut host = site.serve(servers).await;
-    Probe::of(&host, "a").await.can(&format!("rm -r $2 && ln -s {secrets:?} $2")).await;
+    let plant = "cd $1; rm -r inner; ln -s ../.ssh inner; mkdir -p .venv/bin; \
+        ln -s ../../.ssh .venv/lib; ln -s ../../../other/deploy.sh .venv/bin/python";
+    Probe::of(&host, "a").await.can(plant).await;
     host.restart().await;
-    Probe::of(&host, "a").await.cannot("cat $2/key").await;
+    let a = Probe::of(&host, "a").await;
+    for file in ["inner/key", ".venv/lib/key", ".venv/bin/python", "../other/secret"] {
+        a.cannot(&format!("cat $1/{file}")).await;
+    }
+}
+
+#[tokio::test]
+async fn python_finds_the_users_packages_and_a_projects_interpreter() {
+    let site = Machine::Plain.site();
+    let mut python = Command::new("/usr/bin/python3");
+    let ask = python.args(["-c", "import site; print(site.getusersitepackages())"]);
+    let packages = run(ask.env("HOME", site.path("home"))).success();
+    site.write(&format!("{}/probe.py", packages.trim()), include_str!("probe.py"));
+    site.write("home/pythons/3/lib/answer", "found");
+    let script = format!("#!/bin/sh\ncat {:?}\n", site.path("home/pythons/3/lib/answer"));
+    let interpreter = site.write_program("home/pythons/3/bin/python3.13", &script);
+    fs::create_dir_all(site.path("home/work/.venv/bin")).unwrap();
+    symlink(interpreter, site.path("home/work/.venv/bin/python")).unwrap();
+    let entry = json!({"command": "/usr/bin/python3", "args": ["-m", "probe"], "cwd": "~/work"});
+    let host = site.serve(json!({"a": entry})).await;
+    assert_eq!(Probe::of(&host, "a").await.can(".venv/bin/python").await, "found");
 }
 
 on_each_machine!(a_mount_moves_only_with_namespaces: unprivileged Unprivileged, no_namespaces NoNamespaces);

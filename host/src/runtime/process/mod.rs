@@ -85,7 +85,7 @@ impl Processes {
             search.prepend(entry.path.iter().map(PathBuf::from));
         } else {
             let program = search.program_of(job)?;
-            programs::show_local(&program, &install.paths, &search, view);
+            programs::show_local(&program, &install.paths, &search, order);
             order.argv[0] = paths::text(&program)?;
         }
         order.env.insert("PATH".into(), search.to_string());

@@ -9,6 +9,8 @@ use std::{env, fmt};
 
 use anyhow::{Result, bail};
 
+use super::entries;
+use super::keeper::Order;
 use super::view::View;
 use crate::runtime::{Job, Mount, paths};
 
@@ -19,6 +21,7 @@ const PREFIX_PARTS: [&str; 8] =
 const WRAPPERS: [&str; 6] = ["sh", "bash", "dash", "zsh", "env", "busybox"];
 /// A wrapper does not say what it will start, and it is nearly always one of these.
 const USUALLY_WRAPPED: [&str; 7] = ["node", "npm", "npx", "python", "python3", "uv", "uvx"];
+const INTERPRETERS: [&str; 6] = ["python", "pypy", "node", "bun", "deno", "ruby"];
 const MAX_HOPS: usize = 16;
 
 /// The folders in which programs are looked for.
@@ -88,14 +91,27 @@ impl fmt::Display for SearchPath {
 
 /// Shows a program, each link on the way to it, its interpreter, and the trees of them all.
 pub fn show(program: &Path, search: &SearchPath, view: &mut View) {
-    chain(program, search).iter().for_each(|hop| show_tree(hop, view));
+    // A server can point a file that it may write at anything. So past one, only interpreters
+    // count, and no project is shown.
+    let mut is_trusted = true;
+    for hop in chain(program, search) {
+        let mut folders = hop.ancestors().skip(1).filter_map(|folder| folder.canonicalize().ok());
+        if view.is_writable(&hop) || folders.any(|folder| view.is_writable(&folder)) {
+            is_trusted = false;
+        } else if is_trusted || is_named(&hop, &INTERPRETERS) {
+            show_tree(&hop, view);
+            projects_of(&hop).filter(|_| is_trusted).for_each(|project| view.show(&project));
+        }
+    }
 }
 
 /// Shows a program that was not installed by us, and what it is likely to start.
-pub fn show_local(program: &Path, given: &[Mount], search: &SearchPath, view: &mut View) {
+pub fn show_local(program: &Path, given: &[Mount], search: &SearchPath, order: &mut Order) {
+    let view = &mut order.view;
     show(program, search, view);
-    let is_wrapper = |hop: &PathBuf| WRAPPERS.iter().any(|name| hop.ends_with(name));
-    if chain(program, search).iter().any(is_wrapper) {
+    let hops = chain(program, search);
+    let is_wrapper = hops.iter().any(|hop| is_named(hop, &WRAPPERS));
+    if is_wrapper {
         let found = USUALLY_WRAPPED.iter().filter_map(|name| search.find(name));
         found.for_each(|wrapped| show(&wrapped, search, view));
     }
@@ -103,6 +119,20 @@ pub fn show_local(program: &Path, given: &[Mount], search: &SearchPath, view: &m
     for folder in given.iter().filter(|mount| !mount.is_volume()) {
         show(&Path::new(&folder.source).join(".venv/bin/python"), search, view);
     }
+    // Python looks below HOME for what `pip install --user` put there, and HOME is another here.
+    let runs_python = is_wrapper || hops.iter().any(|hop| is_named(hop, &["python"]));
+    if let Some(base) = env::home_dir().filter(|_| runs_python).map(|home| home.join(".local")) {
+        for packages in entries(&base.join("lib")).filter(|path| is_named(path, &["python"])) {
+            view.show(&packages);
+            order.env.entry("PYTHONUSERBASE".into()).or_insert(base.display().to_string());
+        }
+    }
+}
+
+/// Says whether a file has one of these names, with or without a version after it.
+fn is_named(path: &Path, names: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    names.contains(&name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'))
 }
 
 /// Each executable file that takes part in starting `program`.
@@ -137,19 +167,19 @@ fn show_tree(program: &Path, view: &mut View) {
         // A version manager, such as pyenv.
         (Some("shims"), Some(manager)) => view.show(manager),
         (Some("bin"), Some(prefix)) => {
-            PREFIX_PARTS.iter().for_each(|part| view.show(&prefix.join(part)));
-            // A project's own environment points back at the project's sources.
-            let project = prefix.parent().filter(|project| !paths::is_shared(project));
-            if let Some(project) = project.filter(|_| prefix.join("pyvenv.cfg").exists())
-                && project.join("pyproject.toml").exists()
-            {
-                view.show(project);
-            }
+            PREFIX_PARTS.iter().for_each(|part| view.show(&prefix.join(part)))
         }
         _ => {}
     }
-    paths::project_of(program).iter().for_each(|project| view.show(project));
     view.show(program);
+}
+
+/// The sources around a script, and those that a project's own Python environment points back at.
+fn projects_of(program: &Path) -> impl Iterator<Item = PathBuf> {
+    let environment = program.ancestors().nth(2).filter(|dir| dir.join("pyvenv.cfg").exists());
+    let around = environment.and_then(Path::parent);
+    let around = around.filter(|dir| !paths::is_shared(dir) && dir.join("pyproject.toml").exists());
+    paths::project_of(program).into_iter().chain(around.map(Path::to_owned))
 }
 
 fn is_executable(path: &Path) -> bool {

@@ -74,6 +74,10 @@ impl View {
         self.private.iter().any(|private| path.starts_with(private))
     }
 
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.binds.iter().any(|bind| bind.writable && path.starts_with(&bind.source))
+    }
+
     /// Adds one of the process's own folders, which lie in the data folder.
     pub fn own(&mut self, folder: &Path, writable: bool) {
         self.binds.push(Bind { source: folder.to_owned(), target: folder.to_owned(), writable });
@@ -109,6 +113,8 @@ impl View {
         path.metadata().ok()?;
         let mut links = Vec::new();
         let found = resolve(PathBuf::from("/"), path, &mut links)?;
+        // The process itself may have left such a link.
+        (!links.iter().any(|(place, _)| self.is_writable(place))).then_some(())?;
         links.retain(|link| !self.links.contains(link) && !self.is_private(&link.0));
         self.links.extend(links);
         Some(found)
