@@ -21,7 +21,7 @@ const WITH_SETTINGS: [&str; 2] = ["sh", "/mcpbay/settings/with"];
 const PREPARE: &str = "\
 USER 0
 COPY settings /
-RUN mkdir -p /mcpbay/install /mcpbay/settings/home && chown -R 65534:65534 /mcpbay
+RUN mkdir -p /tmp /mcpbay/install /mcpbay/settings/home && chmod 1777 /tmp && chown -R 65534:65534 /mcpbay
 USER 65534:65534
 WORKDIR /mcpbay/install
 ";
@@ -32,6 +32,10 @@ const FORGET_PASSWORDS: &str = r##"RUN find . -type f \( -path ./package.json -o
       -o -name uv-receipt.toml -o -name direct_url.json \) \
       -exec sed -i -E 's~://[^/"]*@~://~g; s~(://[^"?]*)\?[^"#]*~\1~g' {} +
 "##;
+/// The official image has no bytecode, and a read-only container would compile it at each start.
+const COMPILE_PYTHON: &str = r#"RUN python3 -m compileall -qq -j0 -x '/(site-packages|test|idlelib|tkinter|turtledemo)/' \
+      "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" || true
+"#;
 /// Chromium's own sandbox needs rights that the container lacks, and there is no display.
 const BROWSER: &str = r#"RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium fonts-liberation \
@@ -102,6 +106,7 @@ pub fn write(request: &Request, package: Option<Package>) -> Result<Build, Strin
     let parts = [
         installs.then(|| format!("FROM {base} AS install\n{PREPARE}{install}\n")),
         Some(format!("FROM {base}\nUSER 0\n")),
+        matches!(package, Some(Package::Python(_))).then(|| COMPILE_PYTHON.into()),
         is_headed.then(|| BROWSER.into()),
         Some(USER.into()),
         installs.then_some(copy),
