@@ -1,10 +1,12 @@
 //! Builds an image, with the builder's output in the server's log as it comes.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use bollard::query_parameters::BuildImageOptions;
 use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use super::engine::{Engine, plain};
@@ -12,6 +14,7 @@ use super::network::Network;
 use super::{context, pull};
 use crate::runtime::{DownloadSettings, Job};
 
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
 /// The engine passes these to each step, and records them nowhere.
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY"];
 
@@ -26,9 +29,7 @@ pub async fn build(
     tag: &str,
 ) -> Result<()> {
     for base in base_images(dockerfile) {
-        if pull::find(engine, base).await?.is_none() {
-            pull::pull(engine, base, job.log).await?;
-        }
+        pull::if_missing(engine, base, job.log).await?;
     }
     let settings = DownloadSettings::for_job(job);
     for (name, value) in &settings.env {
@@ -56,8 +57,9 @@ pub async fn build(
         failure = Some(plain(error));
         std::io::Error::other("the build failed")
     });
-    job.log.copy_from(StreamReader::new(output.boxed())).await;
+    let ended = timeout(DEADLINE, job.log.copy_from(StreamReader::new(output.boxed()))).await;
     hold.clear().await;
+    ensure!(ended.is_ok(), "its image was not built in 30 minutes{}", job.log.last_words(start));
     match failure {
         None => Ok(()),
         Some(error) => {

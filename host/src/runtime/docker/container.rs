@@ -2,19 +2,28 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use bollard::container::AttachContainerResults;
 use bollard::models::{
     ContainerCreateBody, ContainerState, HealthConfig, HostConfig, HostConfigLogConfig,
 };
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
 use futures_util::StreamExt;
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
 
 use super::engine::{Answer, Engine};
 use super::janitor::Hold;
+use super::streams;
 use super::user::User;
 use crate::runtime::{Limit, Limits};
+use crate::server_log::ServerLog;
 
+/// The image for our own chores, which must not run a server's code.
+pub const TOOLBOX: &str = "debian:stable-slim";
+
+const CHORE_TIME: Duration = Duration::from_secs(120);
+const MAX_CHORE_BYTES: u64 = 32 << 20;
 /// From the end of a container's streams until the engine has noted its exit.
 const EXIT_DELAY: Duration = Duration::from_secs(10);
 
@@ -82,9 +91,29 @@ pub async fn run(
     Ok((id, attached))
 }
 
+/// Runs a chore to its end, and returns its standard output.
+pub async fn output(
+    engine: &Engine,
+    hold: Hold,
+    body: ContainerCreateBody,
+    log: &ServerLog,
+) -> Result<String> {
+    let start = log.position();
+    let (id, attached) = run(engine, None, body).await?;
+    let (stdout, streams) = streams::split(attached.output, log.clone());
+    let mut output = String::new();
+    let read = async { stdout.take(MAX_CHORE_BYTES).read_to_string(&mut output).await };
+    let ended = timeout(CHORE_TIME, async { tokio::join!(read, streams) }).await;
+    ended.ok().context("it took over two minutes")?.0?;
+    let status = final_state(&engine.api, &id).await.and_then(|state| state.exit_code);
+    hold.clear_containers().await;
+    ensure!(status == Some(0), "its container failed{}", log.last_words(start));
+    Ok(output)
+}
+
 /// How a container whose streams have ended has exited. Nothing means that the engine cut them.
 pub async fn final_state(api: &bollard::Docker, id: &str) -> Option<ContainerState> {
-    tokio::time::timeout(EXIT_DELAY, api.wait_container(id, None).next()).await.ok()?;
+    timeout(EXIT_DELAY, api.wait_container(id, None).next()).await.ok()?;
     let state = api.inspect_container(id, None).await.ok()?.state?;
     (state.running != Some(true)).then_some(state)
 }

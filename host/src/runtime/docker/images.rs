@@ -2,22 +2,17 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bollard::models::{ContainerCreateBody, ImageInspect};
 use bollard::query_parameters::{RemoveImageOptions, TagImageOptions};
-use tokio::io::AsyncReadExt;
 
 use super::engine::{Answer, Engine};
 use super::names::write_record;
 use super::user::User;
-use super::{build, container, pull, streams};
+use super::{build, container, pull};
 use crate::plugin::launch::Build;
 use crate::runtime::{Install, Job, Limits, Recipe};
-
-const INSPECT_TIME: Duration = Duration::from_secs(120);
-const MAX_INSPECT_BYTES: u64 = 32 << 20;
 
 /// Builds the image that a command's recipe describes.
 pub async fn build(
@@ -107,22 +102,7 @@ async fn inspect(engine: &Engine, job: Job<'_>, image: &str, plan: &Build) -> Re
         working_dir: Some(plan.folder.clone()),
         ..container::hardened(engine, &hold, image, Limits::new(None, false))
     };
-    let start = job.log.position();
-    let (id, attached) = container::run(engine, None, body).await?;
-    let (stdout, pump) = streams::split(attached.output, job.log.clone());
-    let mut output = String::new();
-    let read = async { stdout.take(MAX_INSPECT_BYTES).read_to_string(&mut output).await };
-    let (read, ()) = tokio::time::timeout(INSPECT_TIME, async { tokio::join!(read, pump) })
-        .await
-        .context("listing what was installed took over two minutes")?;
-    let status = container::final_state(&engine.api, &id).await.and_then(|state| state.exit_code);
-    hold.clear_containers().await;
-    ensure!(
-        read.is_ok() && status == Some(0),
-        "cannot list what was installed{}",
-        job.log.last_words(start)
-    );
-    Ok(output)
+    container::output(engine, hold, body, job.log).await.context("cannot list what was installed")
 }
 
 fn id(image: &ImageInspect) -> &str {

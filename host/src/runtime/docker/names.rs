@@ -60,7 +60,7 @@ impl Names {
         records(&self.folder, server).join("installs")
     }
 
-    /// Holds a file for each volume that is ready for use.
+    /// Holds a file for each volume that is ready, with the user that it is ready for.
     pub fn volumes(&self, server: &str) -> PathBuf {
         records(&self.folder, server).join("volumes")
     }

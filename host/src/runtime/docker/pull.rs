@@ -20,6 +20,13 @@ pub async fn find(engine: &Engine, name: &str) -> Result<Option<ImageInspect>> {
     found.if_found().or_say(&format!("cannot look up the image {name:?}"))
 }
 
+pub async fn if_missing(engine: &Engine, name: &str, log: &ServerLog) -> Result<()> {
+    if find(engine, name).await?.is_none() {
+        pull(engine, name, log).await?;
+    }
+    Ok(())
+}
+
 pub async fn pull(engine: &Engine, name: &str, log: &ServerLog) -> Result<ImageInspect> {
     log.write(&format!("pulling {name}"));
     let credentials = credentials::for_image(name, log).await?;

@@ -24,8 +24,7 @@ use super::user::User;
 use super::{build, container, pull, streams};
 use crate::runtime::{Access, Job, Limits, Stream};
 
-const DOCKERFILE: &str = "\
-FROM debian:stable-slim
+const INSTALL_TOOLS: &str = "\
 RUN apt-get update && apt-get install --yes --no-install-recommends iproute2 socat \\
  && rm -rf /var/lib/apt/lists/*
 ";
@@ -49,10 +48,11 @@ pub struct Relay {
 pub async fn image(engine: &Engine, job: Job<'_>) -> Result<String> {
     static ONE_BUILD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = ONE_BUILD.lock().await;
-    let name = format!("mcpbay-relay:{:.12x}", Sha256::digest(DOCKERFILE));
+    let dockerfile = format!("FROM {}\n{INSTALL_TOOLS}", container::TOOLBOX);
+    let name = format!("mcpbay-relay:{:.12x}", Sha256::digest(&dockerfile));
     if pull::find(engine, &name).await?.is_none() {
         job.log.write("building the relay that reaches servers on a port");
-        build::build(engine, job, DOCKERFILE, &[], HashMap::new(), &name).await?;
+        build::build(engine, job, &dockerfile, &[], HashMap::new(), &name).await?;
     }
     Ok(name)
 }

@@ -45,7 +45,7 @@ pub async fn start(
     command::set(job, install, &image, &mut body)?;
     let config = body.host_config.get_or_insert_default();
     config.shm_size = install.defaults.headed.then_some(BROWSER_SHARED_MEMORY);
-    config.mounts = Some(volumes::prepare(engine, job.server, install, team, &user).await?);
+    config.mounts = Some(volumes::prepare(engine, job, install, team, &user).await?);
     let views = files::mount(engine, install, &user, private, config)?;
     let relay = match job.settings().port {
         Some(port) => Some(Relay::start(engine, job, &hold, &network, port.get()).await?),

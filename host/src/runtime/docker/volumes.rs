@@ -13,15 +13,15 @@ use super::engine::{Answer, Engine};
 use super::janitor::labelled;
 use super::names::{OWNER_LABEL, SERVER_LABEL, TEAM_LABEL, write_record};
 use super::user::User;
-use super::{container, context};
-use crate::runtime::{Install, Limits};
+use super::{container, context, pull};
+use crate::runtime::{Install, Job, Limits};
 
 pub const HOME: &str = "/mcpbay/home";
 
 /// Returns the mounts of the team's home and of the server's named volumes, each ready to write.
 pub async fn prepare(
     engine: &Engine,
-    server: &str,
+    job: Job<'_>,
     install: &Install,
     team: &str,
     user: &User,
@@ -32,15 +32,25 @@ pub async fn prepare(
         install.paths.iter().all(|mount| mount.target != HOME).then_some((None, HOME, false));
     let mut mounts = Vec::new();
     for (name, target, read_only) in home.into_iter().chain(named) {
-        let name = engine.names.volume(server, team, name);
-        if !is_ready(engine, server, &name).await? {
+        let name = engine.names.volume(job.server, team, name);
+        let record = engine.names.volumes(job.server).join(&name);
+        let last_user = async || {
+            let exists = exists(engine, &name).await?;
+            anyhow::Ok(fs::read_to_string(&record).ok().filter(|_| exists))
+        };
+        if last_user().await? != Some(user.to_string()) {
             static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
             let _turn = ONE_AT_A_TIME.lock().await;
-            if !is_ready(engine, server, &name).await? {
-                create(engine, server, team, &name).await?;
-                open_to(engine, install, user, &name, target).await?;
-                write_record(&engine.names.volumes(server).join(&name), "")?;
+            match last_user().await? {
+                Some(last) if last == user.to_string() => {}
+                Some(_) => hand_over(engine, job, user, &name).await?,
+                None => {
+                    fs::remove_file(&record).ok();
+                    create(engine, job.server, team, &name).await?;
+                    open_to(engine, install, user, &name, target).await?;
+                }
             }
+            write_record(&record, &user.to_string())?;
         }
         mounts.push(Mount { read_only: Some(read_only), ..mount(&name, target, false) });
     }
@@ -71,12 +81,7 @@ pub async fn exists(engine: &Engine, name: &str) -> Result<bool> {
         .is_some())
 }
 
-async fn is_ready(engine: &Engine, server: &str, name: &str) -> Result<bool> {
-    Ok(engine.names.volumes(server).join(name).exists() && exists(engine, name).await?)
-}
-
 async fn create(engine: &Engine, server: &str, team: &str, name: &str) -> Result<()> {
-    fs::remove_file(engine.names.volumes(server).join(name)).ok();
     let labels = [(OWNER_LABEL, &*engine.names.owner), (SERVER_LABEL, server), (TEAM_LABEL, team)];
     let request = VolumeCreateRequest {
         name: Some(name.to_owned()),
@@ -119,6 +124,24 @@ async fn open_to(
     let unpacked = engine.api.upload_to_container(&id, Some(options), archive).await;
     hold.clear_containers().await;
     unpacked.or_say("cannot make its volume writable")
+}
+
+/// After an edit has changed the server's user, its files are still the last one's.
+async fn hand_over(engine: &Engine, job: Job<'_>, user: &User, name: &str) -> Result<()> {
+    pull::if_missing(engine, container::TOOLBOX, job.log).await?;
+    let hold = engine.janitor.hold()?;
+    let mut body = container::hardened(engine, &hold, container::TOOLBOX, Limits::default());
+    let change = match user.ids() {
+        Some((uid, gid)) => ["chown".into(), format!("{uid}:{gid}")],
+        None => ["chmod".into(), "a+rwX".into()],
+    };
+    body.entrypoint = Some([change, ["--recursive".into(), "/volume".into()]].concat());
+    body.user = Some("0:0".into());
+    let config = body.host_config.get_or_insert_default();
+    config.cap_add = Some(["CHOWN", "DAC_READ_SEARCH", "FOWNER"].map(String::from).into());
+    config.mounts = Some(vec![mount(name, "/volume", false)]);
+    let changed = container::output(engine, hold, body, job.log).await;
+    changed.map(drop).with_context(|| format!("cannot hand its volume to the user {user}"))
 }
 
 fn mount(name: &str, target: &str, fill_from_image: bool) -> Mount {
