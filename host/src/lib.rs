@@ -4,14 +4,18 @@
 
 pub mod admin;
 pub mod authorizer;
+pub mod broker;
 pub mod catalog;
 pub mod cli;
 pub mod connect;
 pub mod credentials;
 pub mod definition;
+pub mod edge;
 pub mod import;
 pub mod plugin;
+pub mod protocol;
 pub mod runtime;
 pub mod server_log;
 pub mod store;
 pub mod text;
+pub mod upstream;

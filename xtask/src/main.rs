@@ -41,7 +41,6 @@ fn main() -> Result<()> {
         Chore::Plugins { names, check } => bundle::refresh(&names, check),
         Chore::Test { args } => {
             wasm::build_test_plugins()?;
-            run(cargo().args(["build", "--workspace"]))?;
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Chore::Bench { args } => {

@@ -29,6 +29,8 @@ pub struct Settings {
     pub start_timeout: Option<Seconds>,
     /// Seconds without use after which the server sleeps; 600 by default.
     pub idle_timeout: Option<Seconds>,
+    /// Seconds between the health checks of a remote server; 60 by default.
+    pub health_check_interval: Option<Seconds>,
     /// Whether to ask the server if it speaks revision 2026-07-28.
     pub protocol: Option<Protocol>,
     /// Which HTTP transports to try with a remote server, and in which order.
@@ -96,6 +98,17 @@ impl Settings {
             None => team == DEFAULT_TEAM,
             Some(teams) => teams.iter().any(|named| named == "*" || named == team),
         }
+    }
+
+    /// Says whether everyone who may use the server is on the same side of every trust boundary.
+    pub fn has_one_tenant(&self) -> bool {
+        let is_one_team =
+            self.teams.as_deref().is_none_or(|teams| matches!(teams, [team] if team != "*"));
+        is_one_team && self.sharing != Some(Sharing::Key)
+    }
+
+    pub fn health_check_interval(&self) -> Duration {
+        duration_or(self.health_check_interval, 60.0)
     }
 
     pub fn call_timeout(&self) -> Duration {

@@ -21,6 +21,7 @@ pub struct PluginOptions {
 
 pub struct Plugins {
     by_name: BTreeMap<String, Entry>,
+    defaults: Vec<String>,
     broken: Vec<(PathBuf, String)>,
     folder: PathBuf,
 }
@@ -61,10 +62,12 @@ impl Plugins {
     pub fn load(options: &PluginOptions) -> Result<Self> {
         let engine = Arc::new(Engine::new(&options.cache_dir)?);
         let folder = options.folder.clone();
-        let mut plugins = Self { by_name: BTreeMap::new(), broken: Vec::new(), folder };
+        let mut plugins =
+            Self { by_name: BTreeMap::new(), defaults: Vec::new(), broken: Vec::new(), folder };
         for bytes in DEFAULTS {
             plugins.add(&engine, Cow::Borrowed(bytes), None)?;
         }
+        plugins.defaults.extend(plugins.by_name.keys().cloned());
         for file in wasm_files(&options.folder)? {
             let added = fs::read(&file)
                 .context("it cannot be read")
@@ -116,6 +119,11 @@ impl Plugins {
             Some(_) => Err(Unavailable::Disabled(name.to_owned())),
             None => Err(Unavailable::Missing { name: name.to_owned(), kind: kind.as_str() }),
         }
+    }
+
+    /// Says whether a default has this name, even if the operator has put a file in its place.
+    pub fn is_default(&self, name: &str) -> bool {
+        self.defaults.iter().any(|default| default == name)
     }
 
     /// The enabled plugins of one kind, by name.

@@ -18,9 +18,12 @@ pub mod bindings {
 use std::ops::Range;
 
 pub use bindings::exports::mcpbay::plugin::framing::{
-    Action, Call, Channel, Chunk, Ending, Event, Failure, Head, Header, Outgoing, Output, Part,
-    Peer, Piece, Purpose, Request, Span,
+    Action, Call, Channel, Chunk, Ending, Event, Failure, Head, Outgoing, Output, Part, Peer,
+    Piece, Purpose, Request, Span,
 };
+
+/// An HTTP header's name and value.
+pub type Header = (String, String);
 
 /// The channel of a launched server's standard input and output.
 pub const STDIO: Channel = 0;

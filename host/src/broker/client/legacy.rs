@@ -1,0 +1,147 @@
+//! A legacy client's requests: those that the host answers, and the way to a legacy server.
+
+use std::sync::Arc;
+
+use super::session::Profile;
+use super::{Ending, Session, legacy_to_modern};
+use crate::broker::Outbox;
+use crate::broker::instance::{Bound, Exchange};
+use crate::protocol::headers::Headers;
+use crate::protocol::{
+    Era, Json, Object, Request, Revision, RpcError, code, downgrade, method, modern,
+};
+use crate::upstream::{CallEvent, Cancellation};
+
+const MAX_SUBSCRIPTIONS: usize = 4096;
+
+/// A legacy request on its way to a server.
+pub(super) struct LegacyCall<'a> {
+    pub session: &'a Arc<Session>,
+    pub profile: &'a Profile,
+    pub bound: &'a Bound,
+    pub outbox: &'a Outbox,
+    pub cancellation: &'a Arc<Cancellation>,
+}
+
+impl Session {
+    pub(super) async fn serve(
+        self: &Arc<Self>,
+        request: Request,
+        outbox: &Outbox,
+        cancellation: &Arc<Cancellation>,
+    ) -> Ending {
+        let profile = match (&*request.method, self.profile.get()) {
+            (method::PING, _) => return Ok(Ok(Object::default())),
+            (method::INITIALIZE, _) => return Box::pin(self.initialize(&request.params)).await,
+            (_, None) => return refuse(code::INVALID_REQUEST, "send `initialize` first"),
+            (_, Some(profile)) => profile,
+        };
+        let method = request.method.clone();
+        let bound = &self.bind(profile, method == method::CALL_TOOL).await?;
+        let call = LegacyCall { session: self, profile, bound, outbox, cancellation };
+        let era = bound.handshake.era;
+        let mut outcome = match (&*method, bound.instance.cached_answer(&request), era) {
+            (_, Some(result), _) => Ok(result),
+            (method::SET_LEVEL, ..) => Box::pin(self.set_level(bound, &request.params)).await?,
+            (method::SUBSCRIBE | method::UNSUBSCRIBE, ..) => {
+                Box::pin(self.subscribe(bound, &request)).await?
+            }
+            (method::DISCOVER | method::LISTEN, ..) => Err(RpcError::method_not_found(&method)),
+            (_, None, Era::Legacy) => call.relay(request).await?,
+            (_, None, Era::Modern) => Box::pin(legacy_to_modern::translate(call, request)).await?,
+        };
+        if let Ok(result) = &mut outcome {
+            if era == Era::Modern {
+                modern::strip_result(result);
+            }
+            downgrade::fit(result, &method, era, profile.revision);
+        }
+        Ok(outcome)
+    }
+
+    async fn initialize(self: &Arc<Self>, params: &Object) -> Ending {
+        let Some(requested) = params.str("protocolVersion") else {
+            return refuse(code::INVALID_PARAMS, "`initialize` needs a `protocolVersion`");
+        };
+        let declared = params.get("capabilities").filter(|declared| declared.is_object());
+        let profile = self.profile.get_or_init(|| Profile {
+            revision: Revision::legacy(&requested).unwrap_or(Revision::LAST_LEGACY),
+            capabilities: declared.map_or(Json::literal("{}"), Json::detached),
+            info: params.given("clientInfo").map(Json::detached),
+        });
+        let bound = self.bind(profile, false).await?;
+        bound.instance.upstream.check().await?;
+        Ok(Ok(bound.handshake.initialize_result(profile.revision)))
+    }
+
+    async fn set_level(&self, bound: &Bound, params: &Object) -> Ending {
+        let Some(level) = params.get("level").and_then(Json::read) else {
+            return refuse(code::INVALID_PARAMS, "`level` must be a log level, such as `info`");
+        };
+        self.state.lock().log_level = Some(level);
+        bound.instance.want_logs(level).await;
+        Ok(Ok(Object::default()))
+    }
+
+    async fn subscribe(&self, bound: &Bound, request: &Request) -> Ending {
+        let Some(uri) = request.params.str("uri") else {
+            return refuse(code::INVALID_PARAMS, "`uri` must be a string");
+        };
+        let uris = &self.listener.uris;
+        if request.method == method::UNSUBSCRIBE {
+            uris.lock().remove(&*uri);
+            bound.instance.reconcile_if_running().await;
+            return Ok(Ok(Object::default()));
+        }
+        if uris.lock().len() >= MAX_SUBSCRIPTIONS {
+            let problem = format!("this session has {MAX_SUBSCRIPTIONS} subscriptions; end some");
+            return refuse(code::OVER_LIMIT, &problem);
+        }
+        uris.lock().insert(uri.to_string());
+        let refusal = bound
+            .instance
+            .subscribe()
+            .await
+            .map_or_else(|it| Some(Err(it)), |mut all| all.remove(&*uri));
+        let Some(refusal) = refusal else { return Ok(Ok(Object::default())) };
+        uris.lock().remove(&*uri);
+        refusal.map(Err)
+    }
+}
+
+impl LegacyCall<'_> {
+    async fn relay(&self, request: Request) -> Ending {
+        let mut exchange = self.exchange(request, Vec::new());
+        let outcome = self.follow(&mut exchange).await?;
+        let followers = &self.bound.instance.followers;
+        followers.note_outcome(self.session, &exchange.request, exchange.upstream_id(), &outcome);
+        Ok(outcome)
+    }
+
+    pub fn exchange(&self, request: Request, param_headers: Headers) -> Exchange {
+        let (client, cancellation) =
+            (self.session.client(self.profile), Some(self.cancellation.clone()));
+        Exchange::new(&self.bound.instance, &client, request, param_headers, cancellation)
+    }
+
+    /// Passes on what the server says during a call, until its end.
+    pub async fn follow(&self, exchange: &mut Exchange) -> Ending {
+        let Self { session, outbox, bound: Bound { instance, .. }, .. } = self;
+        loop {
+            match exchange.next(Some((&session.listener, outbox))).await {
+                CallEvent::End(ending) => return ending,
+                CallEvent::Notification(notification) => session.pass_on(&notification, outbox),
+                CallEvent::Ask(ask) => {
+                    if let Some(ask) = instance.screen(ask) {
+                        instance.followers.note_elicitation(session, &ask.request.params);
+                        session.ask_for_server(ask, outbox);
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn refuse(code: i64, message: &str) -> Ending {
+    Ok(Err(RpcError::new(code, message)))
+}

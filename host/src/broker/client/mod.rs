@@ -1,0 +1,20 @@
+//! A client's messages, by its era and its server's.
+
+mod asks;
+mod legacy;
+mod legacy_to_modern;
+mod listen;
+mod modern;
+mod modern_to_legacy;
+mod parking;
+mod session;
+mod sessions;
+mod streams;
+
+pub use modern::ModernRequest;
+pub use parking::Parking;
+pub use session::Session;
+pub use sessions::Sessions;
+
+/// How a request ended: with the server's answer, or without one.
+type Ending = Result<crate::protocol::Outcome, crate::upstream::Failure>;

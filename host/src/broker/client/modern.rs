@@ -1,0 +1,147 @@
+//! A modern client's request: its checks, and the way to a modern server.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+
+use super::{Ending, listen, modern_to_legacy};
+use crate::broker::instance::{Bound, Exchange};
+use crate::broker::pool::Client;
+use crate::broker::{Caller, Outbox, Route};
+use crate::protocol::headers::{self, Headers};
+use crate::protocol::modern::{ClientMeta, SUBSCRIPTION_ID};
+use crate::protocol::{Era, Json, Notification, Object, Request, Response, RpcError, code, method};
+use crate::upstream::{CallEvent, Cancellation, Failure};
+
+/// A request that has passed the checks of revision 2026-07-28.
+pub struct ModernRequest {
+    pub(super) caller: Caller,
+    pub(super) request: Request,
+    pub(super) meta: ClientMeta,
+    /// The `Mcp-Param-*` headers; absent on a transport that has no headers.
+    param_headers: Option<Headers>,
+    pub(super) cancellation: Option<Arc<Cancellation>>,
+}
+
+impl ModernRequest {
+    /// Checks `_meta`, the headers if the transport has any, the version and the method, in turn.
+    pub fn new(
+        caller: Caller,
+        request: Request,
+        headers: Option<&HeaderMap>,
+    ) -> Result<Self, RpcError> {
+        let meta = ClientMeta::read(&request.params)?;
+        if let Some(headers) = headers {
+            headers::validate(headers, &request, &meta.version.as_str().unwrap_or_default())?;
+        }
+        let param_headers = headers.map(headers::params_in).transpose()?;
+        meta.check_version()?;
+        if method::is_legacy_only(&request.method) {
+            return Err(RpcError::method_not_found(&request.method));
+        }
+        Ok(Self { caller, request, meta, param_headers, cancellation: None })
+    }
+
+    /// What comes before the response goes to `outbox`. Dropping the future cancels the call.
+    pub async fn serve(self, route: Arc<Route>, outbox: Arc<Outbox>) -> Response {
+        let id = self.request.id.clone();
+        let ending = self.dispatch(&route, &outbox).await;
+        Response { id, outcome: ending.unwrap_or_else(|failure| Err(route.explain(&failure))) }
+    }
+
+    pub(super) fn client(&self) -> Client<'_> {
+        let ClientMeta { capabilities, info, .. } = &self.meta;
+        Client { caller: &self.caller, session: None, capabilities, info: info.as_ref() }
+    }
+
+    /// Hands the request to the server as it stands.
+    pub(super) fn exchange(&mut self, bound: &Bound, param_headers: Headers) -> Exchange {
+        let params = std::mem::take(&mut self.request.params);
+        let request = Request { params, ..self.request.clone() };
+        Exchange::new(
+            &bound.instance,
+            &self.client(),
+            request,
+            param_headers,
+            self.cancellation.clone(),
+        )
+    }
+
+    /// Sends the client a notification, unless it is a log that the client did not ask for.
+    pub(super) fn pass_on(&self, notification: &Notification, outbox: &Outbox) {
+        if notification.method != method::LOG
+            || self.meta.log_level.is_some_and(|it| it.admits(notification))
+        {
+            outbox.push_notification(notification.encode());
+        }
+    }
+
+    async fn dispatch(mut self, route: &Arc<Route>, outbox: &Arc<Outbox>) -> Ending {
+        let bound = route.bind(&self.client()).await?;
+        if self.request.method == method::DISCOVER {
+            bound.instance.upstream.check().await?;
+            return Ok(Ok(bound.handshake.discover_result()));
+        }
+        let param_headers = match self.checked_param_headers(&bound).await? {
+            Ok(headers) => headers,
+            Err(mismatch) => return Ok(Err(mismatch)),
+        };
+        match bound.handshake.era {
+            Era::Modern => match bound.instance.cached_answer(&self.request) {
+                Some(result) => Ok(Ok(result)),
+                None => self.relay(&bound, param_headers, outbox).await,
+            },
+            Era::Legacy if self.request.method == method::LISTEN => {
+                Box::pin(listen::serve(self, route, bound, outbox)).await
+            }
+            Era::Legacy => modern_to_legacy::translate(self, route, &bound, outbox).await,
+        }
+    }
+
+    /// Checks the client's headers against the tool's schema, or makes them if it could send none.
+    async fn checked_param_headers(
+        &mut self,
+        bound: &Bound,
+    ) -> Result<Result<Headers, RpcError>, Failure> {
+        let (sent, params) = (self.param_headers.take(), &self.request.params);
+        let mirrored = bound.instance.mirrored(&self.request, false).await?;
+        let Some(sent) = sent else {
+            return Ok(Ok(mirrored.map(|mirrored| mirrored.generate(params)).unwrap_or_default()));
+        };
+        if mirrored.is_none_or(|mirrored| mirrored.validate(params, &sent).is_ok()) {
+            return Ok(Ok(sent));
+        }
+        // The client may know a newer schema than we do.
+        let mirrored = Box::pin(bound.instance.mirrored(&self.request, true)).await?;
+        Ok(mirrored.map_or(Ok(()), |mirrored| mirrored.validate(params, &sent)).map(|()| sent))
+    }
+
+    async fn relay(mut self, bound: &Bound, param_headers: Headers, outbox: &Outbox) -> Ending {
+        let subscription = (self.request.method == method::LISTEN).then(|| self.request.id.clone());
+        let mut exchange = self.exchange(bound, param_headers);
+        loop {
+            match exchange.next(None).await {
+                CallEvent::Notification(mut notification) => {
+                    tag(&mut notification.params, subscription.as_ref());
+                    self.pass_on(&notification, outbox);
+                }
+                CallEvent::Ask(ask) => {
+                    ask.refuse(code::METHOD_NOT_FOUND, "revision 2026-07-28 has no server requests")
+                }
+                CallEvent::End(mut ending) => {
+                    if let Ok(Ok(result)) = &mut ending {
+                        tag(result, subscription.as_ref());
+                    }
+                    return ending;
+                }
+            }
+        }
+    }
+}
+
+/// Marks a message as part of the subscription that the client knows by this id.
+pub(super) fn tag(content: &mut Object, subscription: Option<&Json>) {
+    if let Some(id) = subscription {
+        content.edit_meta(|meta| meta.set(SUBSCRIPTION_ID, id.clone()));
+    }
+}

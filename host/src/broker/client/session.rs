@@ -1,0 +1,386 @@
+//! One connected client: a Streamable HTTP session, an HTTP+SSE stream, or standard streams.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::Poll;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::asks::{Asker, Asks};
+use super::streams::Streams;
+use super::{ModernRequest, Sessions};
+use crate::broker::instance::{Bound, Listener, Seated};
+use crate::broker::pool::Client;
+use crate::broker::{Caller, Outbox, Route, Server};
+use crate::protocol::{
+    Era, Json, LogLevel, Message, Notification, Object, Request, Response, Revision, RpcError,
+    capabilities, code, method, modern,
+};
+use crate::text::random_token;
+use crate::upstream::{Ask, Cancellation, Failure, Hold, Phase};
+
+const MAX_CALLS_IN_FLIGHT: usize = 1024;
+
+pub struct Session {
+    pub(in crate::broker) number: u64,
+    id: String,
+    caller: Caller,
+    pub(super) route: Arc<Route>,
+    pub(super) profile: OnceLock<Profile>,
+    pub(super) listener: Arc<Listener>,
+    standalone: Arc<Outbox>,
+    registry: Weak<Sessions>,
+    pub(super) state: Mutex<State>,
+}
+
+/// What the client said in `initialize`.
+pub(super) struct Profile {
+    pub revision: Revision,
+    pub capabilities: Json,
+    pub info: Option<Json>,
+}
+
+pub(super) struct State {
+    pub log_level: Option<LogLevel>,
+    pub asks: Asks,
+    seated: Option<Seated>,
+    /// Keeps the process awake once it may hold state for this session.
+    hold: Option<Hold>,
+    /// The servers in which this session has processes of its own.
+    claims: Vec<Weak<Server>>,
+    calls: Vec<(Json, Arc<Cancellation>)>,
+    streams: Streams,
+    last_used: Instant,
+    is_closed: bool,
+}
+
+/// A call's entry in its session, until it ends or is dropped.
+struct InFlight(Arc<Session>, Arc<Cancellation>);
+
+impl Session {
+    pub(super) fn new(route: Arc<Route>, caller: Caller, registry: Weak<Sessions>) -> Arc<Self> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let standalone = Arc::<Outbox>::default();
+        Arc::new_cyclic(|this| Self {
+            number: OPENED.fetch_add(1, Relaxed),
+            id: random_token(),
+            caller,
+            route,
+            profile: OnceLock::new(),
+            listener: Listener::for_session(this.clone(), standalone.clone()),
+            standalone,
+            registry,
+            state: Mutex::new(State {
+                log_level: None,
+                asks: Asks::default(),
+                seated: None,
+                hold: None,
+                claims: Vec::new(),
+                calls: Vec::new(),
+                streams: Streams::default(),
+                last_used: Instant::now(),
+                is_closed: false,
+            }),
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// The revision that `initialize` settled on.
+    pub fn revision(&self) -> Option<Revision> {
+        self.profile.get().map(|profile| profile.revision)
+    }
+
+    /// The stream for messages that belong to no call. They wait there until the client reads it.
+    pub fn standalone(&self) -> &Arc<Outbox> {
+        &self.standalone
+    }
+
+    pub(in crate::broker) fn is_at(&self, route: &Arc<Route>) -> bool {
+        Arc::ptr_eq(&self.route, route)
+    }
+
+    /// Takes a message from a transport that has one stream for everything, and answers there.
+    pub async fn receive(self: &Arc<Self>, message: Message) {
+        let Some(call) = self.take(message, &self.standalone).await else { return };
+        let outbox = self.standalone.clone();
+        tokio::spawn(async move { call.await.inspect(|response| outbox.push(response.encode())) });
+    }
+
+    /// Takes a message. For a request, returns its call.
+    pub async fn take(
+        self: &Arc<Self>,
+        message: Message,
+        outbox: &Arc<Outbox>,
+    ) -> Option<BoxFuture<'static, Option<Response>>> {
+        match message {
+            Message::Request(request) => return Some(self.call(request, outbox.clone())),
+            Message::Notification(notification) => Box::pin(self.notified(notification)).await,
+            Message::Response(Response { id, outcome }) => {
+                let asker = id.read().and_then(|id| self.state.lock().asks.take(id));
+                asker.into_iter().for_each(|asker| asker.answer(outcome.clone()));
+            }
+        }
+        self.state.lock().last_used = Instant::now();
+        None
+    }
+
+    /// Serves a request of either era. What comes before its response goes to `outbox`; a call
+    /// that the client cancels has no response.
+    pub fn call(
+        self: &Arc<Self>,
+        request: Request,
+        outbox: Arc<Outbox>,
+    ) -> BoxFuture<'static, Option<Response>> {
+        let id = request.id.clone();
+        let admitted = self.admit(&id);
+        Box::pin(async move {
+            let InFlight(session, cancellation) = match &admitted {
+                Ok(in_flight) => in_flight,
+                Err(error) => return Some(Response { id, outcome: Err(error.clone()) }),
+            };
+            let mut serving = std::pin::pin!(async {
+                if !modern::is_marked(&request.params) {
+                    let ending = session.serve(request, &outbox, cancellation).await;
+                    return ending.unwrap_or_else(|failure| Err(session.route.explain(&failure)));
+                }
+                let mut request = ModernRequest::new(session.caller.clone(), request, None)?;
+                request.cancellation = Some(cancellation.clone());
+                Box::pin(request.serve(session.route.clone(), outbox.clone())).await.outcome
+            });
+            let outcome =
+                std::future::poll_fn(|context| match cancellation.poll_cancelled(context) {
+                    Poll::Ready(()) => {
+                        Poll::Ready(session.state.lock().is_closed.then(|| Err(ended())))
+                    }
+                    Poll::Pending => serving.as_mut().poll(context).map(Some),
+                });
+            Some(Response { id, outcome: outcome.await? })
+        })
+    }
+
+    fn admit(self: &Arc<Self>, id: &Json) -> Result<InFlight, RpcError> {
+        let mut state = self.state.lock();
+        if state.is_closed {
+            return Err(ended());
+        }
+        if state.calls.len() >= MAX_CALLS_IN_FLIGHT {
+            let problem = format!(
+                "this session has {MAX_CALLS_IN_FLIGHT} calls in flight; wait for some to end"
+            );
+            return Err(RpcError::new(code::OVER_LIMIT, problem));
+        }
+        let cancellation = Arc::<Cancellation>::default();
+        state.calls.push((id.clone(), cancellation.clone()));
+        Ok(InFlight(self.clone(), cancellation))
+    }
+
+    async fn notified(&self, notification: Notification) {
+        let params = &notification.params;
+        let instance = {
+            let state = self.state.lock();
+            let instance = state.seated.as_ref().map(|seated| seated.instance.clone());
+            let is_for_server = match &*notification.method {
+                method::CANCELLED => return state.cancel(&notification),
+                method::INITIALIZED => false,
+                method::ROOTS_CHANGED => instance.as_ref().is_some_and(|it| it.knows_of_roots()),
+                method::PROGRESS => {
+                    params.get("progressToken").is_some_and(|it| state.asks.expects_progress(it))
+                }
+                _ => true,
+            };
+            instance.filter(|_| is_for_server)
+        };
+        if let Some(Phase::Running(ready)) = instance.map(|instance| instance.upstream.phase())
+            && ready.handshake.era == Era::Legacy
+        {
+            ready.connection.notify(&notification).await;
+        }
+    }
+
+    pub(super) fn client<'a>(self: &'a Arc<Self>, profile: &'a Profile) -> Client<'a> {
+        let (capabilities, info) = (&profile.capabilities, profile.info.as_ref());
+        Client { caller: &self.caller, session: Some(self), capabilities, info }
+    }
+
+    /// Finds the instance that serves this session now, and takes its subscriptions there.
+    pub(super) async fn bind(
+        self: &Arc<Self>,
+        profile: &Profile,
+        will_act: bool,
+    ) -> Result<Bound, Failure> {
+        let bound = self.route.bind(&self.client(profile)).await?;
+        let (left, log_level) = {
+            let state = &mut *self.state.lock();
+            let stays =
+                state.seated.as_ref().is_some_and(|it| Arc::ptr_eq(&it.instance, &bound.instance));
+            if state.is_closed {
+                return Ok(bound);
+            }
+            if !stays || will_act && state.hold.is_none() {
+                state.hold = will_act.then(|| bound.instance.upstream.hold());
+            }
+            if stays {
+                return Ok(bound);
+            }
+            (state.seated.replace(Seated::new(&bound.instance, &self.listener)), state.log_level)
+        };
+        if left.is_some() {
+            self.listener.announce_lists(&bound.handshake);
+        }
+        drop(left);
+        Box::pin(self.settle(&bound, log_level)).await;
+        Ok(bound)
+    }
+
+    async fn settle(&self, bound: &Bound, log_level: Option<LogLevel>) {
+        if let Some(level) = log_level {
+            bound.instance.want_logs(level).await;
+        }
+        if !self.listener.uris.lock().is_empty() {
+            let _ = bound.instance.subscribe().await;
+        } else if bound.handshake.era == Era::Modern {
+            bound.instance.reconcile_if_running().await;
+        }
+    }
+
+    /// Connects an initialized session to its server, if it is not yet.
+    pub async fn attach(self: &Arc<Self>) -> Result<(), Failure> {
+        match self.profile.get() {
+            Some(profile) => self.bind(profile, false).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Another instance may serve this session now. One with nothing to hear can wait to find out.
+    pub(in crate::broker) fn reseat(self: &Arc<Self>) {
+        if self.standalone.has_reader() {
+            let session = self.clone();
+            tokio::spawn(async move { session.attach().await.is_ok() });
+        }
+    }
+
+    /// Notes that the session has a process in `server`. False if it is too late for that.
+    pub(in crate::broker) fn claim(&self, server: &Arc<Server>) -> bool {
+        let mut state = self.state.lock();
+        state
+            .claims
+            .retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(server));
+        state.claims.push(Arc::downgrade(server));
+        !state.is_closed
+    }
+
+    /// Sends the client a notification, unless it is a log below the client's level.
+    pub(in crate::broker) fn pass_on(&self, notification: &Notification, outbox: &Outbox) {
+        let level =
+            (notification.method == method::LOG).then(|| self.state.lock().log_level).flatten();
+        if level.is_none_or(|level| level.admits(notification)) {
+            outbox.push_notification(notification.encode());
+        }
+    }
+
+    /// Sends the client a legacy server's request, if it can answer it.
+    pub(in crate::broker) fn ask_for_server(&self, ask: Ask, outbox: &Outbox) {
+        let request = ask.request.clone();
+        if self.lacks_capability_for(&request).is_some() {
+            return ask.refuse(
+                code::METHOD_NOT_FOUND,
+                &format!("the client does not support {}", request.method),
+            );
+        }
+        if outbox.is_backed_up() {
+            return ask.refuse(code::OVER_LIMIT, "the client is not reading its stream");
+        }
+        let id = self.state.lock().asks.open(Asker::Server(ask));
+        outbox.push(request.encode_as(id));
+    }
+
+    pub(super) fn lacks_capability_for(&self, request: &Request) -> Option<serde_json::Value> {
+        let declared = self.profile.get().and_then(|profile| profile.capabilities.object());
+        capabilities::missing_for(&declared.unwrap_or_default(), request)
+    }
+
+    /// A server has cancelled its request `id`, which this client may have been sent.
+    pub(in crate::broker) fn withdraw_ask(&self, connection: u64, id: &Json) {
+        let ours = self.state.lock().asks.id_of(connection, id);
+        ours.into_iter().for_each(|id| self.withdraw(id));
+    }
+
+    pub(super) fn withdraw(&self, id: u64) {
+        let Some(asker) = self.state.lock().asks.take(id) else { return };
+        if let Asker::Server(ask) = asker {
+            ask.forget();
+        }
+        let params = Object::default().with("requestId", id);
+        self.standalone.push_notification(Notification::new(method::CANCELLED, params).encode());
+    }
+
+    /// Lets the client come back to a call's stream. Returns its number; the standalone one is 0.
+    pub fn keep_stream(&self, outbox: &Arc<Outbox>) -> u64 {
+        self.state.lock().streams.keep(outbox)
+    }
+
+    pub fn stream(&self, number: u64) -> Option<Arc<Outbox>> {
+        if number == 0 {
+            self.standalone.keep_history();
+            return Some(self.standalone.clone());
+        }
+        self.state.lock().streams.find(number)
+    }
+
+    /// Since when the session has had no call and no open stream.
+    pub(in crate::broker) fn idle_since(&self) -> Option<Instant> {
+        let mut state = self.state.lock();
+        if state.calls.is_empty() && !self.standalone.has_reader() {
+            return Some(state.last_used);
+        }
+        state.last_used = Instant::now();
+        None
+    }
+
+    pub(super) fn tidy(&self) {
+        self.state.lock().streams.tidy(Instant::now());
+    }
+
+    /// Ends the session with its calls, its streams and its own processes.
+    pub fn close(&self) {
+        self.registry.upgrade().inspect(|registry| registry.forget(self));
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.calls.iter().for_each(|(_, cancellation)| cancellation.cancel(None));
+        let claims = std::mem::take(&mut state.claims);
+        let ended = (state.seated.take(), state.hold.take(), std::mem::take(&mut state.asks));
+        drop(state);
+        drop(ended);
+        self.standalone.close();
+        claims.iter().filter_map(Weak::upgrade).for_each(|server| server.release(self.number));
+    }
+}
+
+impl State {
+    fn cancel(&self, notification: &Notification) {
+        let params = &notification.params;
+        let named = self.calls.iter().filter(|(id, _)| Some(id) == params.get("requestId"));
+        named.for_each(|(_, call)| call.cancel(params.given("reason").cloned()));
+    }
+}
+
+fn ended() -> RpcError {
+    RpcError::new(code::UNAVAILABLE, "the session has ended; connect again")
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.calls.retain(|(_, cancellation)| !Arc::ptr_eq(cancellation, &self.1));
+        state.last_used = Instant::now();
+    }
+}

@@ -1,0 +1,170 @@
+//! Which call a message belongs to when the server does not say. In doubt, it belongs to none.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use crate::broker::Session;
+use crate::broker::pool::{Client, Owner, SoleUser};
+use crate::protocol::method;
+
+/// For this long after a call has ended, a message may still be about it.
+const AFTERGLOW: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CallKey {
+    pub connection: u64,
+    pub call: u64,
+}
+
+/// Who made a call.
+#[derive(Clone)]
+pub struct Party {
+    caller: Arc<str>,
+    client: Owner,
+    session: Weak<Session>,
+    /// Whether the call is of a kind that does things, rather than a listing.
+    is_action: bool,
+}
+
+#[derive(Default)]
+pub struct Attribution {
+    /// With the number of the server's requests that each has been given and not answered.
+    in_flight: HashMap<CallKey, (Party, u32)>,
+    /// The newest end, and the newest before it by another caller.
+    ended: [Option<(Arc<str>, Instant)>; 2],
+    users: Users,
+}
+
+#[derive(Default)]
+enum Users {
+    #[default]
+    Nobody,
+    One(Party),
+    Many,
+}
+
+impl Party {
+    pub fn of(client: &Client, method: &str) -> Self {
+        Self {
+            caller: client.caller.id.clone(),
+            client: client.alone(),
+            session: client.session.map_or_else(Weak::new, Arc::downgrade),
+            is_action: method::takes_input(method),
+        }
+    }
+}
+
+impl Attribution {
+    pub fn began(&mut self, key: CallKey, party: Party) {
+        match &self.users {
+            _ if !party.is_action => {}
+            Users::Nobody => self.users = Users::One(party.clone()),
+            Users::One(user) if user.client != party.client => self.users = Users::Many,
+            Users::One(_) | Users::Many => {}
+        }
+        self.in_flight.insert(key, (party, 0));
+    }
+
+    pub fn ended(&mut self, key: CallKey, now: Instant) {
+        let Some((party, _)) = self.in_flight.remove(&key) else { return };
+        if self.ended[0].as_ref().is_some_and(|(caller, _)| *caller != party.caller) {
+            self.ended.swap(0, 1);
+        }
+        self.ended[0] = Some((party.caller, now));
+    }
+
+    pub fn answered(&mut self, key: CallKey) {
+        self.in_flight.entry(key).and_modify(|(_, asks)| *asks = 0);
+    }
+
+    /// Returns the call that should carry a message, if all calls in flight are one client's.
+    /// Modern clients cannot be told apart, so each of their calls counts as another client's,
+    /// unless the process is their caller's alone.
+    pub fn choose(
+        &mut self,
+        connection: u64,
+        owner: &Owner,
+        is_ask: bool,
+        now: Instant,
+    ) -> Option<u64> {
+        let calls = || self.in_flight.iter().filter(|(key, _)| key.connection == connection);
+        let (key, (chosen, _)) = calls().max_by_key(|(key, (party, asks))| {
+            (party.is_action, std::cmp::Reverse(*asks), key.call)
+        })?;
+        let is_identified = matches!(chosen.client, Owner::Session(_)) || chosen.client == *owner;
+        let is_alone = calls().all(|(other, (party, _))| {
+            other == key || is_identified && party.client == chosen.client
+        });
+        let is_recent =
+            |(caller, at): &(Arc<str>, Instant)| *caller != chosen.caller && now - *at < AFTERGLOW;
+        if !is_alone || self.ended.iter().flatten().any(is_recent) {
+            return None;
+        }
+        let key = *key;
+        self.in_flight.entry(key).and_modify(|(_, asks)| *asks += u32::from(is_ask));
+        Some(key.call)
+    }
+
+    /// The one client that has acted on this process, if no other has.
+    pub fn sole_user(&self) -> Option<SoleUser> {
+        let Users::One(user) = &self.users else { return None };
+        let session = user.session.upgrade();
+        let is_present = session.is_some() || matches!(user.client, Owner::Caller(_));
+        is_present.then(|| SoleUser { owner: user.client.clone(), session })
+    }
+
+    pub fn forget_users(&mut self) {
+        self.users = Users::Nobody;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(call: u64) -> CallKey {
+        CallKey { connection: 0, call }
+    }
+
+    /// Calls are numbered from 0; each names its caller and its session, if it has one.
+    fn with_calls(calls: &[(&str, Option<u64>)]) -> Attribution {
+        let mut attribution = Attribution::default();
+        for (call, (caller, session)) in calls.iter().enumerate() {
+            let caller: Arc<str> = (*caller).into();
+            let client = session.map_or(Owner::Caller(caller.clone()), Owner::Session);
+            attribution.began(
+                key(call as u64),
+                Party { caller, client, session: Weak::new(), is_action: true },
+            );
+        }
+        attribution
+    }
+
+    #[track_caller]
+    fn check(calls: &[(&str, Option<u64>)], owner: Owner, expected: Option<u64>) {
+        assert_eq!(with_calls(calls).choose(0, &owner, true, Instant::now()), expected);
+    }
+
+    #[test]
+    fn a_message_is_attributed_only_when_one_client_is_calling() {
+        check(&[], Owner::Team, None);
+        check(&[("a", Some(1)), ("a", Some(1))], Owner::Team, Some(1));
+        check(&[("a", Some(1)), ("a", Some(2))], Owner::Team, None);
+        check(&[("a", None)], Owner::Team, Some(0));
+        check(&[("a", None), ("a", None)], Owner::Team, None);
+        check(&[("a", None), ("a", None)], Owner::Caller("a".into()), Some(1));
+    }
+
+    #[test]
+    fn another_callers_call_that_just_ended_leaves_doubt() {
+        let mut attribution = with_calls(&[("other", Some(1)), ("a", Some(2)), ("a", Some(2))]);
+        let now = Instant::now();
+        attribution.ended(key(0), now);
+        attribution.ended(key(1), now);
+        assert_eq!(attribution.choose(0, &Owner::Team, false, now), None);
+        assert_eq!(attribution.choose(0, &Owner::Team, false, now + AFTERGLOW), Some(2));
+    }
+}

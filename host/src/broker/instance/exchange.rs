@@ -1,0 +1,134 @@
+//! A client's request while it is with the server.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use super::attribution::{CallKey, Party};
+use super::{Instance, Listener};
+use crate::broker::Outbox;
+use crate::broker::pool::Client;
+use crate::protocol::headers::Headers;
+use crate::protocol::{Json, List, Request, method};
+use crate::upstream::{Call, CallEvent, Cancellation, Failure, Hold};
+
+/// How often a request that never left is put on a new connection.
+const MAX_ATTEMPTS: u32 = 3;
+
+/// Dropping it cancels the call.
+pub struct Exchange {
+    pub request: Request,
+    instance: Arc<Instance>,
+    party: Party,
+    param_headers: Headers,
+    cancellation: Option<Arc<Cancellation>>,
+    attempts: u32,
+    sent: Option<Sent>,
+    _hold: Hold,
+}
+
+struct Sent {
+    call: Call,
+    key: CallKey,
+    instance: Arc<Instance>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Exchange {
+    /// Nothing is sent before the first call of `next`.
+    pub fn new(
+        instance: &Arc<Instance>,
+        client: &Client,
+        request: Request,
+        param_headers: Headers,
+        cancellation: Option<Arc<Cancellation>>,
+    ) -> Self {
+        let party = Party::of(client, &request.method);
+        let (_hold, instance) = (instance.upstream.hold(), instance.clone());
+        Self {
+            request,
+            instance,
+            party,
+            param_headers,
+            cancellation,
+            attempts: 0,
+            sent: None,
+            _hold,
+        }
+    }
+
+    /// The id by which the server knows the call.
+    pub fn upstream_id(&self) -> Option<u64> {
+        self.sent.as_ref().map(|sent| sent.call.id())
+    }
+
+    /// The call goes on for another request of the client's, which has its own progress token.
+    pub fn resume(&mut self, progress_token: Option<Json>) {
+        if let Some(sent) = &mut self.sent {
+            sent.call.progress_token = progress_token;
+            self.instance.attribution.lock().answered(sent.key);
+        }
+    }
+
+    /// Returns what the client should hear next. News for all listeners goes to them instead, and
+    /// to `own`, the client's listener, by way of this call's stream.
+    pub async fn next(&mut self, own: Option<(&Listener, &Outbox)>) -> CallEvent {
+        loop {
+            let event = match self.sent {
+                Some(ref mut sent) => sent.call.next().await,
+                None => match self.send().await {
+                    Ok(()) => continue,
+                    Err(failure) => CallEvent::End(Err(failure)),
+                },
+            };
+            match event {
+                CallEvent::End(Err(Failure::NotSent)) if self.attempts < MAX_ATTEMPTS => {
+                    self.sent = None
+                }
+                CallEvent::End(end) => {
+                    let mut end = end.or_else(Failure::into_outcome);
+                    if let (Ok(Ok(result)), Some(sent)) = (&mut end, &self.sent)
+                        && self.request.method == List::Tools.method()
+                    {
+                        self.instance.vet_tools(result, sent.call.connection());
+                    }
+                    return CallEvent::End(end);
+                }
+                CallEvent::Notification(news)
+                    if self.request.method != method::LISTEN && super::audience::is_news(&news) =>
+                {
+                    self.instance.spread(news, own);
+                }
+                CallEvent::Notification(progress)
+                    if progress.params.get("progressToken") == Some(&Json::NULL) => {}
+                event => return event,
+            }
+        }
+    }
+
+    async fn send(&mut self) -> Result<(), Failure> {
+        self.attempts += 1;
+        let ready = self.instance.upstream.ready().await?;
+        // A subscription lasts as long as its client wants, and is no work for the server.
+        let is_work = self.request.method != method::LISTEN;
+        let mut call = ready.connection.begin(is_work.then_some(self.instance.call_timeout))?;
+        call.cancellation.clone_from(&self.cancellation);
+        let _turn = match self.instance.turns {
+            Some(_) if is_work => call.in_time(self.instance.take_turn()).await?,
+            _ => None,
+        };
+        let key = CallKey { connection: ready.connection.number(), call: call.id() };
+        if is_work {
+            self.instance.attribution.lock().began(key, self.party.clone());
+        }
+        let sent = self.sent.insert(Sent { call, key, instance: self.instance.clone(), _turn });
+        sent.call.send(&self.request, &self.param_headers).await
+    }
+}
+
+impl Drop for Sent {
+    fn drop(&mut self) {
+        self.instance.attribution.lock().ended(self.key, Instant::now());
+    }
+}

@@ -1,0 +1,90 @@
+//! The `subscriptions/listen` that brings a modern server's changes to legacy sessions.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Instance, audience};
+use crate::protocol::{Json, List, Object, Request, RpcError, code, method};
+use crate::upstream::{Call, CallEvent, Failure, Ready};
+
+const ACKNOWLEDGEMENT_TIME: Duration = Duration::from_secs(10);
+const REOPEN_DELAY: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the subscription.
+pub struct Feed {
+    _task: Option<AbortOnDropHandle<()>>,
+}
+
+/// The server's error, or why there is not even that.
+type Refusal = Result<RpcError, Failure>;
+
+impl Feed {
+    /// Returns once the server has acknowledged, with the resources that it honours.
+    pub async fn open(
+        instance: &Arc<Instance>,
+        ready: &Arc<Ready>,
+        uris: &BTreeSet<String>,
+    ) -> Result<(Self, BTreeSet<String>), Refusal> {
+        let mut filter = Object::default();
+        for list in
+            List::ANNOUNCED.into_iter().filter(|list| ready.handshake.announces_changes_to(*list))
+        {
+            filter.set(list.filter_key(), Json::of(true));
+        }
+        if !uris.is_empty() {
+            filter.set("resourceSubscriptions", Json::of(uris));
+        }
+        if filter.is_empty() {
+            return Ok((Self { _task: None }, BTreeSet::new()));
+        }
+        let request =
+            ready.own_request(method::LISTEN, Object::default().with("notifications", filter));
+        let (call, honoured) = listen(ready, &request).await?;
+        let task = tokio::spawn(relay(Arc::downgrade(instance), ready.clone(), request, call));
+        Ok((Self { _task: Some(AbortOnDropHandle::new(task)) }, &honoured & uris))
+    }
+}
+
+async fn listen(ready: &Ready, request: &Request) -> Result<(Call, BTreeSet<String>), Refusal> {
+    let mut call = ready.connection.begin(None).map_err(Err)?;
+    call.send(request, &Vec::new()).await.map_err(Err)?;
+    match timeout(ACKNOWLEDGEMENT_TIME, call.next()).await {
+        Ok(CallEvent::Notification(first)) if first.method == method::ACKNOWLEDGED => {
+            let filter = first.params.object("notifications").unwrap_or_default();
+            Ok((call, filter.get("resourceSubscriptions").and_then(Json::read).unwrap_or_default()))
+        }
+        Ok(CallEvent::End(Ok(Err(error)))) => Err(Ok(error)),
+        Ok(CallEvent::End(Err(failure))) => Err(Err(failure)),
+        _ => Err(Ok(RpcError::new(
+            code::INTERNAL_ERROR,
+            "the server did not acknowledge the subscription",
+        ))),
+    }
+}
+
+async fn relay(instance: Weak<Instance>, ready: Arc<Ready>, request: Request, mut call: Call) {
+    loop {
+        match call.next().await {
+            CallEvent::Notification(news) if audience::is_news(&news) => {
+                instance.upgrade().inspect(|instance| instance.spread(news, None));
+            }
+            CallEvent::Notification(_) | CallEvent::Ask(_) => {}
+            CallEvent::End(_) => {
+                let mut delay = REOPEN_DELAY;
+                call = loop {
+                    sleep(delay).await;
+                    match listen(&ready, &request).await {
+                        Ok((call, _)) => break call,
+                        // The next connection opens a feed of its own.
+                        Err(_) if !ready.connection.is_open() => return,
+                        Err(_) => delay = (delay * 2).min(30 * REOPEN_DELAY),
+                    }
+                };
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Fetches a server's lists, so that it can sleep through requests for them.
+
+use std::sync::Arc;
+
+use super::Instance;
+use super::list_cache::Page;
+use crate::broker::pool::Owner;
+use crate::protocol::param_headers::ParamHeaders;
+use crate::protocol::{Era, Json, List, Notification, Object, Request, method};
+use crate::upstream::{Connection, Failure, Phase, Ready};
+
+/// A longer list is not cached, so asking for it wakes the server.
+const MAX_PAGES: usize = 100;
+const MAX_LIST_BYTES: usize = 16 << 20;
+
+impl Instance {
+    pub fn tool_count(&self) -> Option<usize> {
+        self.cache.lock().tool_count
+    }
+
+    /// Answers a request for a list while the server sleeps. Awake, it answers for itself.
+    pub fn cached_answer(&self, request: &Request) -> Option<Object> {
+        let list = List::asked_by(&request.method)?;
+        let is_asleep = matches!(self.upstream.phase(), Phase::Asleep);
+        is_asleep.then(|| self.cache.lock().page(list, request.params.str("cursor").as_deref()))?
+    }
+
+    /// The arguments that the tool of `request` wants mirrored into headers, if any.
+    pub async fn mirrored(
+        &self,
+        request: &Request,
+        must_refetch: bool,
+    ) -> Result<Option<Arc<ParamHeaders>>, Failure> {
+        if request.method != method::CALL_TOOL {
+            return Ok(None);
+        }
+        if must_refetch {
+            self.cache.lock().doubt(List::Tools);
+        }
+        if !self.cache.lock().is_current(List::Tools)
+            || matches!(self.upstream.phase(), Phase::Asleep)
+        {
+            let _hold = self.upstream.hold();
+            let ready = self.upstream.ready().await?;
+            // Without the list the call may still succeed.
+            let _ = Box::pin(self.know_list(&ready, List::Tools)).await;
+        }
+        Ok(request.params.str("name").and_then(|tool| self.cache.lock().mirrored(&tool)))
+    }
+
+    /// A client that speaks HTTP must not offer a tool whose header annotations are invalid.
+    pub(super) fn vet_tools(&self, page: &mut Object, connection: &Connection) {
+        let Some((valid, problems)) = self.cache.lock().vet_tools(page) else { return };
+        if connection.is_http() && self.known_handshake().is_some_and(|it| it.era == Era::Modern) {
+            problems.iter().for_each(|problem| self.log.write(problem));
+            page.set("tools", Json::of(valid));
+        }
+    }
+
+    /// A new process may have other lists than the ones that clients were given.
+    pub(super) fn recheck_lists(self: &Arc<Self>, ready: &Arc<Ready>) {
+        let mut cache = self.cache.lock();
+        cache.doubt_all();
+        if cache.has_any() {
+            let (instance, ready) = (self.clone(), ready.clone());
+            tokio::spawn(async move { instance.know_lists(&ready).await.is_ok() });
+        }
+    }
+
+    /// Fetches the lists that are in doubt. Of a remote server, only the tools are of use.
+    pub async fn know_lists(&self, ready: &Ready) -> Result<(), Failure> {
+        let Some(server) = self.server.upgrade() else { return Ok(()) };
+        let wanted = if server.spec.is_remote { &[List::Tools][..] } else { &List::ALL };
+        for list in wanted.iter().filter(|list| ready.handshake.offers(list.capability())) {
+            let deadline = tokio::time::timeout(
+                server.spec.settings.start_timeout(),
+                self.know_list(ready, *list),
+            );
+            // A server that is slow to list, or refuses to, may still take calls.
+            if let Ok(Err(failure @ (Failure::NeedsAuthorization(_) | Failure::Ended { .. }))) =
+                deadline.await
+            {
+                return Err(failure);
+            }
+        }
+        if self.owner() == Owner::Team {
+            let (facts, dialect) =
+                (self.cache.lock().facts(&ready.handshake), server.dialect.lock().clone());
+            server.recollection.learn(|known| {
+                known.dialect = dialect;
+                known.facts.entry(self.team.to_string()).or_default().insert(self.plan, facts);
+            });
+        }
+        Ok(())
+    }
+
+    async fn know_list(&self, ready: &Ready, list: List) -> Result<(), Failure> {
+        let _fetching = self.fetching.lock().await;
+        // A server may announce a change while it lists, as some do right after their handshake.
+        for _ in 0..2 {
+            if self.cache.lock().is_current(list) {
+                break;
+            }
+            let doubts = self.cache.lock().doubts();
+            let pages = self.fetch(ready, list).await?;
+            if self.cache.lock().store(list, pages, doubts) {
+                self.audience
+                    .tell(Notification::new(list.change_notification(), Object::default()), None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns no pages if the server refuses, or if the list is too long to keep.
+    async fn fetch(&self, ready: &Ready, list: List) -> Result<Vec<Page>, Failure> {
+        let (mut pages, mut cursor, mut bytes) = (Vec::new(), None::<String>, 0);
+        while pages.len() < MAX_PAGES && bytes < MAX_LIST_BYTES {
+            let mut params = Object::default();
+            cursor.iter().for_each(|cursor| params.set("cursor", cursor.as_str()));
+            let Ok(mut result) = self.ask_server(ready, list.method(), params).await? else {
+                break;
+            };
+            if list == List::Tools {
+                self.vet_tools(&mut result, &ready.connection);
+            }
+            let next = result.str("nextCursor").map(String::from);
+            let result = Json::from(result);
+            bytes += result.text().len();
+            pages.push(Page { cursor: std::mem::replace(&mut cursor, next), result });
+            if cursor.is_none() {
+                return Ok(pages);
+            }
+        }
+        Ok(Vec::new())
+    }
+}

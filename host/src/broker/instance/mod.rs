@@ -1,0 +1,174 @@
+//! One process, or one connection to a remote server, and the clients that share it.
+
+mod attribution;
+mod audience;
+mod exchange;
+mod feed;
+mod followers;
+mod list_cache;
+mod lists;
+mod subscriptions;
+mod unaddressed;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use attribution::Attribution;
+pub use audience::{Audience, Listener, Seated};
+pub use exchange::Exchange;
+use followers::Followers;
+pub use list_cache::Facts;
+use list_cache::ListCache;
+use subscriptions::Subscriptions;
+
+use super::pool::Owner;
+use super::{Server, Session};
+use crate::protocol::{Era, Handshake, Object, Outcome};
+use crate::server_log::ServerLog;
+use crate::upstream::{Failure, Greeting, Plan, Ready, Supervised, Tenant, Upstream, UpstreamSpec};
+
+pub struct Instance {
+    pub upstream: Arc<Upstream>,
+    pub team: Arc<str>,
+    pub plan: Plan,
+    pub audience: Audience,
+    pub followers: Followers,
+    server: Weak<Server>,
+    owner: Mutex<(Owner, Weak<Session>)>,
+    /// What the server was told that its client can do.
+    declared: Object,
+    log: ServerLog,
+    call_timeout: Duration,
+    /// Present when only so many requests may run at once.
+    turns: Option<Arc<Semaphore>>,
+    handshake: Mutex<Option<Arc<Handshake>>>,
+    attribution: Mutex<Attribution>,
+    cache: Mutex<ListCache>,
+    /// Held while lists are fetched, so that many callers cause one fetch.
+    fetching: tokio::sync::Mutex<()>,
+    subscriptions: Subscriptions,
+}
+
+/// An instance, with what its server said when it last started.
+#[derive(Clone)]
+pub struct Bound {
+    pub instance: Arc<Instance>,
+    pub handshake: Arc<Handshake>,
+}
+
+impl Instance {
+    pub fn new(
+        server: &Arc<Server>,
+        tenant: Tenant,
+        owner: Owner,
+        plan: Plan,
+        greeting: Greeting,
+        session: Option<&Arc<Session>>,
+    ) -> Arc<Self> {
+        let (spec, team) = (&server.spec, tenant.team.clone());
+        let is_shared = owner == Owner::Team;
+        let facts = server.recollection.read(|known| known.facts.get(&*team)?.get(&plan).cloned());
+        let facts = facts.filter(|_| is_shared);
+        let is_second = plan == Plan::Legacy && server.dialect.lock().era != Some(Era::Legacy);
+        let is_watched = spec.is_remote && is_shared && !is_second;
+        let declared = greeting.capabilities.object().unwrap_or_default();
+        let upstream = UpstreamSpec {
+            name: spec.name.as_str().into(),
+            provider: spec.provider.clone(),
+            tenant,
+            plan,
+            dialect: server.dialect.clone(),
+            greeting,
+            log: spec.log.clone(),
+            max_message_bytes: spec.max_message_bytes,
+            start_timeout: spec.settings.start_timeout(),
+            idle_timeout: spec.settings.idle_timeout(),
+            is_remote: spec.is_remote,
+            health_checks: is_watched.then(|| spec.settings.health_check_interval()),
+        };
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            upstream: Upstream::new(upstream, this.clone()),
+            team,
+            plan,
+            audience: Audience::default(),
+            followers: Followers::default(),
+            server: Arc::downgrade(server),
+            owner: Mutex::new((owner, session.map_or_else(Weak::new, Arc::downgrade))),
+            declared,
+            log: spec.log.clone(),
+            call_timeout: spec.settings.call_timeout(),
+            turns: spec
+                .settings
+                .max_concurrency
+                .map(|most| Arc::new(Semaphore::new(most.get() as usize))),
+            handshake: Mutex::new(facts.as_ref().map(|facts| Arc::new(facts.handshake.clone()))),
+            attribution: Mutex::default(),
+            cache: Mutex::new(facts.map(ListCache::from).unwrap_or_default()),
+            fetching: tokio::sync::Mutex::default(),
+            subscriptions: Subscriptions::default(),
+        })
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.owner.lock().0.clone()
+    }
+
+    /// The session whose own process this is.
+    pub fn session(&self) -> Option<Arc<Session>> {
+        self.owner.lock().1.upgrade()
+    }
+
+    pub fn give_to(&self, owner: Owner, session: Option<&Arc<Session>>) {
+        *self.owner.lock() = (owner, session.map_or_else(Weak::new, Arc::downgrade));
+    }
+
+    pub fn known_handshake(&self) -> Option<Arc<Handshake>> {
+        self.handshake.lock().clone()
+    }
+
+    /// Says whether the server has been told that its client has roots.
+    pub fn knows_of_roots(&self) -> bool {
+        self.declared.given("roots").is_some()
+    }
+
+    /// Ends the instance for good, and sends its listeners to whatever serves them next.
+    pub async fn retire(&self) {
+        self.audience.reseat();
+        self.upstream.stop().await;
+    }
+
+    async fn take_turn(&self) -> Option<OwnedSemaphorePermit> {
+        self.turns.clone()?.acquire_owned().await.ok()
+    }
+
+    /// Makes a request that no client is behind.
+    async fn ask_server(
+        &self,
+        ready: &Ready,
+        method: &'static str,
+        params: Object,
+    ) -> Result<Outcome, Failure> {
+        let mut call = ready.connection.begin(Some(self.call_timeout))?;
+        let _turn = call.in_time(self.take_turn()).await?;
+        call.send(&ready.own_request(method, params), &Vec::new()).await?;
+        call.outcome().await.or_else(Failure::into_outcome)
+    }
+}
+
+#[async_trait::async_trait]
+impl Supervised for Instance {
+    async fn connected(self: Arc<Self>, ready: &Arc<Ready>) {
+        *self.handshake.lock() = Some(ready.handshake.clone());
+        self.attribution.lock().forget_users();
+        self.recheck_lists(ready);
+        self.reconcile(ready).await;
+    }
+
+    async fn falling_asleep(&self, ready: &Ready) {
+        self.cache.lock().doubt_all();
+        let _ = self.know_lists(ready).await;
+    }
+}

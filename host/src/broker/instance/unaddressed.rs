@@ -1,0 +1,102 @@
+//! What a server says outside any call: who hears it, if anyone.
+
+use tokio::time::Instant;
+
+use super::{Instance, Listener, audience};
+use crate::broker::Outbox;
+use crate::protocol::{List, Notification, code, method};
+use crate::upstream::{Ask, CallEvent, Connection, Observer};
+
+impl Observer for Instance {
+    fn notified(&self, connection: &Connection, notification: Notification) {
+        if audience::is_news(&notification) {
+            return self.spread(notification, None);
+        }
+        if notification.method == method::CANCELLED {
+            let Some(id) = notification.params.get("requestId") else { return };
+            return self
+                .audience
+                .sessions()
+                .iter()
+                .for_each(|it| it.withdraw_ask(connection.number(), id));
+        }
+        let Some(notification) = self.followers.deliver(notification) else { return };
+        // Progress that neither a call nor a task claims is simply late.
+        if notification.method == method::PROGRESS {
+            return;
+        }
+        let event = self.hand_to_call(connection, CallEvent::Notification(notification));
+        let Some(CallEvent::Notification(notification)) = event else { return };
+        match (self.session(), notification.params.get("data")) {
+            (Some(session), _) => session.pass_on(&notification, session.standalone()),
+            (None, Some(data)) if notification.method == method::LOG => {
+                self.log.write(&data.as_str().unwrap_or(data.text().into()));
+            }
+            (None, _) => self
+                .log
+                .write(&format!("sent `{}` for no client in particular", notification.method)),
+        }
+    }
+
+    fn asked(&self, connection: &Connection, ask: Ask) {
+        let Some(ask) = self.screen(ask) else { return };
+        if let Some(session) = self.followers.of_task_in(&ask.request.params) {
+            return session.ask_for_server(ask, session.standalone());
+        }
+        // Clients must have been moved before the one that is asked can call again.
+        if matches!(&*ask.request.method, method::SAMPLE | method::ELICIT) {
+            self.note_interactive();
+        }
+        let Some(CallEvent::Ask(ask)) = self.hand_to_call(connection, CallEvent::Ask(ask)) else {
+            return;
+        };
+        match self.session() {
+            Some(session) => session.ask_for_server(ask, session.standalone()),
+            None => {
+                self.log.write(&format!(
+                    "`{}` was refused, since it named no call",
+                    ask.request.method
+                ));
+                ask.refuse(
+                    code::REFUSED,
+                    "several clients share this server, and the request names no call; try again",
+                );
+            }
+        }
+    }
+}
+
+impl Instance {
+    /// Refuses a request for roots unless the server was told that there are any.
+    pub fn screen(&self, ask: Ask) -> Option<Ask> {
+        if ask.request.method == method::LIST_ROOTS && !self.knows_of_roots() {
+            ask.refuse(
+                code::METHOD_NOT_FOUND,
+                "roots reach a server only under `sharing: session`",
+            );
+            return None;
+        }
+        Some(ask)
+    }
+
+    fn note_interactive(&self) {
+        let sole_user = self.attribution.lock().sole_user();
+        self.server.upgrade().inspect(|server| server.proved_interactive(self, sole_user));
+    }
+
+    fn hand_to_call(&self, connection: &Connection, event: CallEvent) -> Option<CallEvent> {
+        let (owner, is_ask) = (self.owner(), matches!(event, CallEvent::Ask(_)));
+        let call =
+            self.attribution.lock().choose(connection.number(), &owner, is_ask, Instant::now());
+        match call {
+            Some(call) => connection.hand_to(call, event),
+            None => Some(event),
+        }
+    }
+
+    /// Tells the listeners that a list or a resource has changed.
+    pub(super) fn spread(&self, news: Notification, own: Option<(&Listener, &Outbox)>) {
+        List::changed_by(&news.method).inspect(|list| self.cache.lock().forget(*list));
+        self.audience.tell(news, own);
+    }
+}

@@ -1,0 +1,68 @@
+//! What is known about a server without starting it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::instance::Facts;
+use crate::upstream::{Dialect, Plan};
+
+/// Keeps an opaque blob across restarts of the host. Only a locked install should have one,
+/// since any other server may have changed meanwhile.
+pub trait Memory: Send + Sync {
+    fn load(&self) -> Option<Vec<u8>>;
+    /// It is called where it may block.
+    fn save(&self, blob: Vec<u8>);
+}
+
+/// It is only a cache: a blob that cannot be read is learned again.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Knowledge {
+    pub dialect: Dialect,
+    /// The teams for which the server has asked a client something that named no call.
+    pub interactive: BTreeSet<String>,
+    /// About each team's shared processes.
+    pub facts: BTreeMap<String, BTreeMap<Plan, Facts>>,
+}
+
+pub struct Recollection {
+    memory: Option<Arc<dyn Memory>>,
+    known: Arc<Mutex<Knowledge>>,
+    /// What was last saved. Its lock keeps saves in order.
+    saved: Arc<Mutex<Knowledge>>,
+}
+
+impl Recollection {
+    pub fn new(memory: Option<Arc<dyn Memory>>) -> Self {
+        let blob = memory.as_ref().and_then(|memory| memory.load());
+        let known: Knowledge =
+            blob.and_then(|blob| serde_json::from_slice(&blob).ok()).unwrap_or_default();
+        Self {
+            memory,
+            saved: Arc::new(Mutex::new(known.clone())),
+            known: Arc::new(Mutex::new(known)),
+        }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Knowledge) -> T) -> T {
+        read(&self.known.lock())
+    }
+
+    pub fn learn(&self, learn: impl FnOnce(&mut Knowledge)) {
+        learn(&mut self.known.lock());
+        let Some(memory) = self.memory.clone() else { return };
+        let (known, saved) = (self.known.clone(), self.saved.clone());
+        tokio::task::spawn_blocking(move || {
+            let mut saved = saved.lock();
+            let newest = known.lock().clone();
+            if newest != *saved
+                && let Ok(blob) = serde_json::to_vec(&newest)
+            {
+                memory.save(blob);
+                *saved = newest;
+            }
+        });
+    }
+}

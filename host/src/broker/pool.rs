@@ -1,0 +1,265 @@
+//! Which process, or connection to a remote server, serves which client.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::instance::{Bound, Instance};
+use super::{Caller, Server, Session};
+use crate::definition::{Protocol, Sharing};
+use crate::protocol::{Era, Json, capabilities};
+use crate::upstream::{Failure, Greeting, Phase, Plan, Tenant};
+
+/// How many processes of its own a team's sessions may have of one server.
+const MAX_SESSION_PROCESSES: usize = 32;
+
+/// Who is calling, as far as sharing goes.
+pub struct Client<'a> {
+    pub caller: &'a Caller,
+    /// Absent for a modern client.
+    pub session: Option<&'a Arc<Session>>,
+    pub capabilities: &'a Json,
+    pub info: Option<&'a Json>,
+}
+
+/// Whose process it is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Team,
+    /// All the clients of one caller.
+    Key(Arc<str>),
+    /// The modern clients of one caller, which nothing tells apart.
+    Caller(Arc<str>),
+    Session(u64),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Seat {
+    team: Arc<str>,
+    owner: Owner,
+    plan: Plan,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    seats: HashMap<Seat, Arc<Instance>>,
+    /// On their way out, which a stop must wait for.
+    leaving: Vec<Arc<Instance>>,
+    is_stopped: bool,
+}
+
+impl Client<'_> {
+    /// The owner of a process that is this client's alone.
+    pub fn alone(&self) -> Owner {
+        self.session
+            .map_or_else(|| Owner::Caller(self.caller.id.clone()), |it| Owner::Session(it.number))
+    }
+
+    fn era(&self) -> Era {
+        if self.session.is_some() { Era::Legacy } else { Era::Modern }
+    }
+}
+
+impl Pool {
+    pub fn instances(&self) -> Vec<Arc<Instance>> {
+        self.seats.values().cloned().collect()
+    }
+
+    pub fn stop(&mut self) -> Vec<Arc<Instance>> {
+        self.is_stopped = true;
+        self.seats.values().chain(&self.leaving).cloned().collect()
+    }
+}
+
+impl Server {
+    pub(super) fn is_stopped(&self) -> bool {
+        self.pool.lock().is_stopped
+    }
+
+    /// Finds the instance for `client`, in the client's own era if the server speaks it.
+    pub(super) async fn bind(self: &Arc<Self>, client: &Client<'_>) -> Result<Bound, Failure> {
+        loop {
+            let seat = self.seat_of(client);
+            let instance = self.instance_at(&seat, Some(client))?;
+            if let Some(handshake) = instance.known_handshake()
+                && (handshake.era == client.era() || self.seat_of(client) == seat)
+            {
+                return Ok(Bound { instance, handshake });
+            }
+            match Box::pin(instance.upstream.ready()).await {
+                // The handshake may have shown that the client belongs elsewhere.
+                Ok(_) => {}
+                Err(Failure::Refused { status: None | Some(400 | 404 | 405), .. })
+                    if self.is_second(&seat) =>
+                {
+                    self.dialect.lock().refuses_legacy = true;
+                    self.recollection.learn(|known| known.dialect.refuses_legacy = true);
+                    self.vacate(|other| *other == seat);
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
+    /// Says whether `seat` is for the legacy era of a server that has the modern one.
+    fn is_second(&self, seat: &Seat) -> bool {
+        seat.plan == Plan::Legacy && self.dialect.lock().era == Some(Era::Modern)
+    }
+
+    fn first_plan(&self) -> Plan {
+        if self.spec.settings.protocol == Some(Protocol::Legacy) {
+            Plan::Legacy
+        } else {
+            Plan::Newest
+        }
+    }
+
+    fn seat_of(&self, client: &Client) -> Seat {
+        let (is_modern, refuses_legacy) = {
+            let dialect = self.dialect.lock();
+            (dialect.era == Some(Era::Modern), dialect.refuses_legacy)
+        };
+        let needs_second = is_modern && client.era() == Era::Legacy && !refuses_legacy;
+        let team = &client.caller.team;
+        let may_be_asked = || {
+            (needs_second || !is_modern)
+                && self.recollection.read(|known| known.interactive.contains(&**team))
+                && client.capabilities.object().is_some_and(|it| capabilities::is_interactive(&it))
+        };
+        let owner = match self.spec.settings.sharing.unwrap_or_default() {
+            Sharing::Auto if may_be_asked() => client.alone(),
+            Sharing::Auto | Sharing::Team => Owner::Team,
+            Sharing::Key => Owner::Key(client.caller.id.clone()),
+            Sharing::Session => client.alone(),
+        };
+        Seat {
+            team: team.clone(),
+            owner,
+            plan: if needs_second { Plan::Legacy } else { self.first_plan() },
+        }
+    }
+
+    pub(super) fn team_instance(self: &Arc<Self>, team: &str) -> Result<Arc<Instance>, Failure> {
+        self.instance_at(
+            &Seat { team: team.into(), owner: Owner::Team, plan: self.first_plan() },
+            None,
+        )
+    }
+
+    fn instance_at(
+        self: &Arc<Self>,
+        seat: &Seat,
+        client: Option<&Client>,
+    ) -> Result<Arc<Instance>, Failure> {
+        let stopped = || Failure::Unavailable("it was stopped or replaced; try again".to_owned());
+        match &*self.pool.lock() {
+            Pool { is_stopped: true, .. } => return Err(stopped()),
+            Pool { seats, .. } => {
+                if let Some(instance) = seats.get(seat) {
+                    return Ok(instance.clone());
+                }
+            }
+        }
+        let session = client
+            .and_then(|client| client.session)
+            .filter(|_| matches!(seat.owner, Owner::Session(_)));
+        if session.is_some() && !self.spec.is_remote {
+            self.make_room(&seat.team)?;
+        }
+        let caller = if let Owner::Key(caller) = &seat.owner { Some(caller.clone()) } else { None };
+        let tenant = Tenant { team: seat.team.clone(), caller };
+        let greeting = self.greeting(&seat.owner, client);
+        let instance =
+            Instance::new(self, tenant, seat.owner.clone(), seat.plan, greeting, session);
+
+        let mut pool = self.pool.lock();
+        // A session that has ended would never release its process.
+        if pool.is_stopped || session.is_some_and(|session| !session.claim(self)) {
+            return Err(stopped());
+        }
+        Ok(pool.seats.entry(seat.clone()).or_insert(instance).clone())
+    }
+
+    fn greeting(&self, owner: &Owner, client: Option<&Client>) -> Greeting {
+        let has_roots = self.spec.settings.sharing == Some(Sharing::Session);
+        let mut declared = match (owner, client) {
+            (Owner::Session(_), Some(client)) => client.capabilities.object(),
+            _ => capabilities::SHARED.object(),
+        }
+        .unwrap_or_default();
+        let own = client.filter(|_| matches!(owner, Owner::Session(_) | Owner::Caller(_)));
+        let roots = own.and_then(|client| client.capabilities.object()?.given("roots").cloned());
+        declared.remove("roots");
+        if let Some(roots) = roots.filter(|_| has_roots) {
+            declared.set("roots", roots);
+        }
+        let client_info = own.and_then(|client| client.info).map(Json::detached);
+        Greeting { capabilities: declared.into(), client_info }
+    }
+
+    /// Ends the longest-idle session that has a process, if the team has all that it may.
+    fn make_room(&self, team: &str) -> Result<(), Failure> {
+        let instances = self.pool.lock().instances();
+        let awake = instances
+            .iter()
+            .filter(|it| &*it.team == team && !matches!(it.upstream.phase(), Phase::Asleep));
+        let sessions: Vec<_> = awake.filter_map(|instance| instance.session()).collect();
+        if sessions.len() < MAX_SESSION_PROCESSES {
+            return Ok(());
+        }
+        let idle = sessions.iter().filter_map(|session| Some((session.idle_since()?, session)));
+        let (_, longest_idle) = idle.min_by_key(|(since, _)| *since).ok_or_else(|| {
+            Failure::OverLimit(format!(
+                "{MAX_SESSION_PROCESSES} sessions have a process of their own already; \
+                 close one, or set its `sharing` to `team`"
+            ))
+        })?;
+        longest_idle.close();
+        Ok(())
+    }
+
+    /// Ends the processes of a session that has ended.
+    pub(super) fn release(&self, session: u64) {
+        self.vacate(|seat| seat.owner == Owner::Session(session));
+    }
+
+    fn vacate(&self, is_over: impl Fn(&Seat) -> bool) {
+        let pool = &mut *self.pool.lock();
+        pool.leaving.retain(|instance| !instance.upstream.is_gone());
+        for (_, instance) in pool.seats.extract_if(|seat, _| is_over(seat)) {
+            pool.leaving.push(instance.clone());
+            tokio::spawn(async move { instance.retire().await });
+        }
+    }
+
+    /// The server has asked something on a shared process. From now on, clients that can be asked
+    /// get their own. If only `sole_user` has used this one, it becomes theirs, so nothing is lost.
+    pub(super) fn proved_interactive(
+        self: &Arc<Self>,
+        instance: &Instance,
+        sole_user: Option<SoleUser>,
+    ) {
+        let is_known = self.recollection.read(|known| known.interactive.contains(&*instance.team));
+        if is_known || self.spec.settings.sharing.unwrap_or_default() != Sharing::Auto {
+            return;
+        }
+        let mut pool = self.pool.lock();
+        let shared = Seat { team: instance.team.clone(), owner: Owner::Team, plan: instance.plan };
+        if let Some(SoleUser { owner, session }) = sole_user
+            && session.as_ref().is_none_or(|session| session.claim(self))
+            && let Some(adopted) = pool.seats.remove(&shared)
+        {
+            adopted.give_to(owner.clone(), session.as_ref());
+            pool.seats.insert(Seat { owner, ..shared }, adopted);
+        }
+        self.recollection.learn(|known| known.interactive.extend([instance.team.to_string()]));
+        drop(pool);
+        instance.audience.reseat();
+    }
+}
+
+/// The one client whose calls a shared process has had.
+pub struct SoleUser {
+    pub owner: Owner,
+    pub session: Option<Arc<Session>>,
+}

@@ -1,0 +1,152 @@
+//! One version of one server, with all its processes or connections.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use super::Memory;
+use super::instance::Instance;
+use super::memory::Recollection;
+use super::pool::{Owner, Pool};
+use crate::definition::{DEFAULT_TEAM, Protocol, Settings, Sharing};
+use crate::protocol::Era;
+use crate::server_log::ServerLog;
+use crate::upstream::{Dialect, Failure, Phase, Plan, Provider};
+
+pub struct ServerSpec {
+    pub name: String,
+    /// With the launch recipe's defaults filled in.
+    pub settings: Settings,
+    pub log: ServerLog,
+    pub provider: Arc<dyn Provider>,
+    /// Whether the server runs elsewhere.
+    pub is_remote: bool,
+    pub max_message_bytes: usize,
+    pub memory: Option<Arc<dyn Memory>>,
+}
+
+pub struct Server {
+    pub(super) spec: ServerSpec,
+    pub(super) dialect: Arc<Mutex<Dialect>>,
+    pub(super) recollection: Recollection,
+    pub(super) pool: Mutex<Pool>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Status {
+    Sleeping,
+    Starting,
+    Running,
+    Restarting(Failure),
+    NeedsAuthorization(Failure),
+    Failed(Failure),
+}
+
+impl Server {
+    /// Starts nothing yet.
+    pub fn new(spec: ServerSpec) -> Arc<Self> {
+        let recollection = Recollection::new(spec.memory.clone());
+        let mut dialect = recollection.read(|known| known.dialect.clone());
+        if spec.settings.protocol == Some(Protocol::Legacy) {
+            dialect.era = Some(Era::Legacy);
+        }
+        Arc::new(Self {
+            spec,
+            dialect: Arc::new(Mutex::new(dialect)),
+            recollection,
+            pool: Mutex::default(),
+        })
+    }
+
+    /// Says whether the handshake and the lists are known from an earlier run of the host.
+    pub fn is_remembered(&self) -> bool {
+        self.recollection.read(|known| !known.facts.is_empty())
+    }
+
+    /// Starts or reaches the server, greets it, and learns its lists.
+    pub async fn verify(self: &Arc<Self>) -> Result<(), Failure> {
+        let settings = &self.spec.settings;
+        let first_team =
+            settings.teams.iter().flatten().next().filter(|_| !settings.admits(DEFAULT_TEAM));
+        let instance = self.team_instance(first_team.map_or(DEFAULT_TEAM, String::as_str))?;
+        let ready = instance.upstream.ready().await?;
+        instance.know_lists(&ready).await?;
+        // Under these modes no client will use the team's process.
+        if !self.spec.is_remote && matches!(settings.sharing, Some(Sharing::Key | Sharing::Session))
+        {
+            instance.upstream.put_to_sleep();
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> Status {
+        let ranked = self.instances().into_iter().map(|instance| {
+            let status = match instance.upstream.phase() {
+                Phase::Asleep | Phase::Stopped => Status::Sleeping,
+                Phase::Starting => Status::Starting,
+                Phase::Running(ready) => {
+                    ready.connection.trouble().map_or(Status::Running, Status::after)
+                }
+                Phase::Restarting(failure) => Status::Restarting(failure),
+                Phase::Failed(failure, _) => Status::after(failure),
+            };
+            // One client's own process does not speak for the server while others work.
+            let is_shared = instance.owner() == Owner::Team && instance.plan == Plan::Newest;
+            let rank = match status {
+                Status::Sleeping => 0,
+                Status::Starting => 2,
+                Status::Running => 3,
+                _ if is_shared => 4,
+                _ => 1,
+            };
+            (rank, status)
+        });
+        ranked.max_by_key(|(rank, _)| *rank).map_or(Status::Sleeping, |(_, status)| status)
+    }
+
+    /// How many tools the server had when it was last asked.
+    pub fn tool_count(&self) -> Option<usize> {
+        let running = self.instances().iter().filter_map(|instance| instance.tool_count()).max();
+        running.or_else(|| {
+            self.recollection.read(|known| {
+                known.facts.values().flat_map(|all| all.values()).find_map(|facts| facts.tool_count)
+            })
+        })
+    }
+
+    /// Ends every process after its calls, forgets earlier failures, and verifies the server.
+    pub async fn restart(self: &Arc<Self>) -> Result<(), Failure> {
+        self.instances().iter().for_each(|instance| instance.upstream.put_to_sleep());
+        self.verify().await
+    }
+
+    /// Lets failed processes and connections start again, for instance after a login.
+    pub fn forgive(&self) {
+        self.instances().iter().for_each(|instance| instance.upstream.forgive());
+    }
+
+    /// Ends the processes that nothing relies on, without waiting for their idle time.
+    pub fn sleep(&self) {
+        self.instances().iter().for_each(|instance| instance.upstream.sleep_if_unused());
+    }
+
+    /// Ends the server for good. Calls in flight get ten seconds; then nothing of it is left.
+    pub async fn stop(&self) {
+        let instances = self.pool.lock().stop();
+        join_all(instances.iter().map(|instance| instance.retire())).await;
+    }
+
+    fn instances(&self) -> Vec<Arc<Instance>> {
+        self.pool.lock().instances()
+    }
+}
+
+impl Status {
+    fn after(failure: Failure) -> Self {
+        match failure {
+            Failure::NeedsAuthorization(_) => Self::NeedsAuthorization(failure),
+            _ => Self::Failed(failure),
+        }
+    }
+}

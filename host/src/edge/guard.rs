@@ -1,0 +1,102 @@
+//! Keeps web pages out: by `Host` against DNS rebinding, and by `Origin` against the rest.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::header::{self, HOST, ORIGIN};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
+
+use super::{EdgeOptions, Refusal, Response, respond};
+use crate::protocol::code;
+
+pub struct Guard {
+    is_on_loopback: bool,
+    host_names: Vec<String>,
+    public_origin: Option<String>,
+    cors_origins: Vec<String>,
+}
+
+impl Guard {
+    pub fn new(options: &EdgeOptions, address: SocketAddr) -> Self {
+        let public = options.public_url.as_ref();
+        let named = options
+            .allow_host
+            .iter()
+            .map(String::as_str)
+            .chain([options.listen.as_str(), "localhost"]);
+        Self {
+            is_on_loopback: address.ip().is_loopback(),
+            host_names: named
+                .chain(public.and_then(|url| url.host_str()))
+                .map(|it| name_in(it).to_owned())
+                .collect(),
+            public_origin: public.map(|url| url.origin().ascii_serialization()),
+            cors_origins: options.allow_origin.clone(),
+        }
+    }
+
+    /// Returns the request's origin if it is another site's, and allowed.
+    pub fn check<Body>(&self, request: &Request<Body>) -> Result<Option<HeaderValue>, Refusal> {
+        let refuse = |problem| Err(Refusal::new(StatusCode::FORBIDDEN, code::REFUSED, problem));
+        let host =
+            request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        if !self.answers_to(name_in(host)) {
+            return refuse(
+                "the `Host` header is not one of this host's names; set --public-url, or --allow-host",
+            );
+        }
+        let Some(value) = request.headers().get(ORIGIN) else { return Ok(None) };
+        let origin = value.to_str().unwrap_or_default();
+        if origin.strip_prefix("http://") == Some(host)
+            || self.public_origin.as_deref() == Some(origin)
+        {
+            return Ok(None);
+        }
+        if self.cors_origins.iter().any(|allowed| allowed == origin)
+            && request.uri().path().starts_with("/mcp/")
+        {
+            return Ok(Some(value.clone()));
+        }
+        refuse(
+            "pages from this `Origin` may not call here; --allow-origin opens the MCP endpoints to one",
+        )
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        // A page cannot rebind an address, only a name.
+        self.host_names.iter().any(|own| own.eq_ignore_ascii_case(name))
+            || name
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback() || !self.is_on_loopback)
+    }
+}
+
+/// The host in `host:port`, without the brackets of an IPv6 address.
+fn name_in(authority: &str) -> &str {
+    let name = match authority.rsplit_once(':') {
+        Some((name, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => name,
+        _ => authority,
+    };
+    name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name)
+}
+
+pub fn preflight(request: &HeaderMap) -> Response {
+    let mut response = respond::empty(StatusCode::NO_CONTENT);
+    let headers = response.headers_mut();
+    headers.insert(
+        header::ACCESS_CONTROL_ALLOW_METHODS,
+        HeaderValue::from_static("GET, POST, DELETE"),
+    );
+    headers.insert(header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
+    // `Mcp-Param-*` is an open set, so no fixed list would do.
+    if let Some(wanted) = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, wanted.clone());
+    }
+    response
+}
+
+pub fn allow_origin(origin: HeaderValue, response: &mut HeaderMap) {
+    response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate");
+    response.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+    response.append(header::VARY, HeaderValue::from_static("origin"));
+}

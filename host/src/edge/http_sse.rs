@@ -1,0 +1,57 @@
+//! HTTP+SSE toward clients: a GET stream that is the session, and a POST a message.
+
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+
+use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
+use super::event_stream::EventStream;
+use super::{Refusal, Response, body, respond};
+use crate::protocol::{Parsed, code};
+
+pub async fn handle(
+    endpoint: Endpoint<'_>,
+    request: Request<Incoming>,
+) -> Result<Response, Refusal> {
+    let (request, body) = request.into_parts();
+    let mut query = request.uri.query().unwrap_or_default().split('&');
+    let session_id = query.find_map(|pair| pair.strip_prefix("sessionId="));
+    let options = &endpoint.edge.options;
+    match (request.method, session_id) {
+        (Method::GET, _) => {
+            let session = endpoint.open_session()?;
+            let path = request.uri.path().trim_end_matches('/');
+            let event = format!(
+                "event: endpoint\ndata: {}{path}?sessionId={}\n\n",
+                options.path_prefix(),
+                session.id()
+            );
+            let stream = EventStream::new(session.standalone().reader(None), options.keep_alive);
+            Ok(stream.starting_with(event).tied_to(SessionGuard(Some(session))).into_response())
+        }
+        (Method::POST, Some(id)) => {
+            let session = endpoint.find_session(id)?;
+            if session.standalone().is_backed_up() {
+                let problem =
+                    "too much waits on this session's stream; read it before sending more";
+                return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, code::OVER_LIMIT, problem));
+            }
+            match body::read_messages(&request.headers, body, options.max_message_bytes).await? {
+                Parsed::One(message) => session.receive(message).await,
+                Parsed::Batch(messages) => {
+                    check_batch_allowed(&session)?;
+                    for message in messages {
+                        match message {
+                            Ok(message) => session.receive(message).await,
+                            Err(invalid) => {
+                                session.standalone().push(invalid.into_response().encode())
+                            }
+                        }
+                    }
+                }
+            }
+            Ok(respond::empty(StatusCode::ACCEPTED))
+        }
+        // This is also how a client that tries Streamable HTTP first learns to fall back.
+        _ => Err(Refusal::method_not_allowed("GET")),
+    }
+}

@@ -1,0 +1,99 @@
+//! The listener: who may call, how much, and the transports toward clients. It never knows what
+//! kind of server is behind a prefix.
+
+mod answer;
+mod body;
+mod endpoint;
+mod event_stream;
+mod guard;
+mod http_sse;
+mod keys;
+mod listener;
+mod options;
+mod respond;
+mod streamable_http;
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+
+use endpoint::{Endpoint, Transport};
+use guard::Guard;
+pub use keys::Keys;
+pub use listener::Listener;
+pub use options::EdgeOptions;
+use respond::Refusal;
+pub use respond::{Body, Response};
+
+use crate::broker::Broker;
+use crate::protocol::code;
+
+/// Serves every path that is not an MCP endpoint. Under `/api/`, the admin key has been checked.
+#[async_trait::async_trait]
+pub trait Site: Send + Sync {
+    async fn handle(&self, request: Request<Incoming>) -> Response;
+}
+
+struct Edge {
+    options: EdgeOptions,
+    guard: Guard,
+    keys: Keys,
+    broker: Arc<Broker>,
+    site: Arc<dyn Site>,
+}
+
+impl Edge {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
+        let cors_origin = match self.guard.check(&request) {
+            Ok(cors_origin) => cors_origin,
+            Err(refusal) => return refusal.into_response(),
+        };
+        let mut response = match (&cors_origin, request.method()) {
+            (Some(_), &Method::OPTIONS) => guard::preflight(request.headers()),
+            _ => self.route(request).await.unwrap_or_else(Refusal::into_response),
+        };
+        cors_origin
+            .into_iter()
+            .for_each(|origin| guard::allow_origin(origin, response.headers_mut()));
+        response
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+        let path = request.uri().path();
+        if let Some((prefix, transport)) = endpoint::in_path(path) {
+            let caller = self.keys.caller(request.headers(), self.options.allow_anonymous)?;
+            let route = self.broker.find(prefix, &caller).ok_or_else(|| {
+                let problem =
+                    "no server has this prefix; `mcpbay server list` shows those that there are";
+                Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, problem)
+            })?;
+            let endpoint = Endpoint { edge: self, route, caller };
+            return match transport {
+                Transport::StreamableHttp => streamable_http::handle(endpoint, request).await,
+                Transport::HttpSse => Box::pin(http_sse::handle(endpoint, request)).await,
+            };
+        }
+        if path == "/healthz" {
+            return Ok(respond::text(StatusCode::OK, "ok\n"));
+        }
+        if path.starts_with("/api/") {
+            self.keys.check_admin(request.headers())?;
+        }
+        Ok(self.site.handle(request).await)
+    }
+}
+
+/// Checks the options, takes the port and reads or makes the keys. Nothing is served yet.
+pub async fn bind(options: EdgeOptions, data_dir: &Path) -> Result<Listener> {
+    let address: SocketAddr = options.address().await?;
+    ensure!(
+        !options.allow_anonymous || address.ip().is_loopback(),
+        "--allow-anonymous needs a loopback address, and {address} is none; drop the flag, or listen on 127.0.0.1"
+    );
+    let keys = Keys::load(data_dir, options.admin_key.clone())?;
+    Listener::bind(address, options, keys)
+}

@@ -1,0 +1,81 @@
+//! The listener's settings.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use url::Url;
+
+#[derive(Clone, clap::Args)]
+pub struct EdgeOptions {
+    /// The address to listen on
+    #[arg(long, env = "MCPBAY_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    pub listen: String,
+    /// The URL at which clients reach this host, if a reverse proxy stands in front of it
+    #[arg(long, env = "MCPBAY_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
+    pub public_url: Option<Url>,
+    /// Ask for no key on MCP endpoints; only on loopback
+    #[arg(long, env = "MCPBAY_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_anonymous: bool,
+    /// Let pages from this origin call the MCP endpoints
+    #[arg(long, env = "MCPBAY_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
+    pub allow_origin: Vec<String>,
+    /// Answer to this host name too
+    #[arg(long, env = "MCPBAY_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
+    pub allow_host: Vec<String>,
+    /// The largest message, in either direction
+    #[arg(long, env = "MCPBAY_MAX_MESSAGE_BYTES", value_name = "N", default_value_t = 64 << 20)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1024..=1 << 30))]
+    pub max_message_bytes: usize,
+    /// How many sessions each key may have
+    #[arg(long, env = "MCPBAY_MAX_SESSIONS", value_name = "N", default_value_t = 10_000)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_sessions: usize,
+    /// End a session that has had no call and no open stream for this long
+    #[arg(long, env = "MCPBAY_SESSION_TIMEOUT", value_name = "SECS", default_value = "1800", value_parser = seconds)]
+    pub session_timeout: Duration,
+    /// Send a comment on a stream that has been quiet for this long
+    #[arg(long, env = "MCPBAY_KEEP_ALIVE", value_name = "SECS", default_value = "15", value_parser = seconds)]
+    pub keep_alive: Duration,
+    // No flag, since other users can read a command line.
+    #[arg(skip = std::env::var("MCPBAY_ADMIN_KEY").ok().filter(|key| !key.trim().is_empty()))]
+    pub admin_key: Option<String>,
+}
+
+impl EdgeOptions {
+    pub(super) async fn address(&self) -> Result<SocketAddr> {
+        let advice = || {
+            format!(
+                "cannot listen on `{}`; give --listen as HOST:PORT, such as 127.0.0.1:7420",
+                self.listen
+            )
+        };
+        let found = tokio::net::lookup_host(&self.listen).await.with_context(advice)?;
+        found.min_by_key(SocketAddr::is_ipv6).with_context(advice)
+    }
+
+    /// What the reverse proxy strips from a path before we see it.
+    pub(super) fn path_prefix(&self) -> &str {
+        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+}
+
+fn web_url(text: &str) -> Result<Url, &'static str> {
+    let is_plain =
+        |url: &Url| url.username().is_empty() && url.query().is_none() && url.fragment().is_none();
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url));
+    url.ok_or("expected a URL such as https://example.com/tools")
+}
+
+fn origin(text: &str) -> Result<String, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() <= 1);
+    let url = url.ok_or("expected an origin such as https://example.com")?;
+    Ok(url[..url::Position::AfterPort].to_owned())
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number: f64 = text.parse().map_err(|_| "expected a number of seconds")?;
+    crate::definition::Seconds::try_from(number).map(|_| Duration::from_secs_f64(number))
+}

@@ -1,0 +1,74 @@
+//! JSON-RPC errors.
+
+use super::{Json, Object};
+
+pub mod code {
+    pub const PARSE_ERROR: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL_ERROR: i64 = -32603;
+
+    // The legacy era alone.
+    pub const RESOURCE_NOT_FOUND: i64 = -32002;
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+
+    // The modern era alone.
+    pub const HEADER_MISMATCH: i64 = -32020;
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+
+    // Ours, outside the range that JSON-RPC reserves.
+    pub const UNAVAILABLE: i64 = -31000;
+    pub const TIMED_OUT: i64 = -31001;
+    pub const PLUGIN_FAULT: i64 = -31002;
+    pub const NEEDS_AUTHORIZATION: i64 = -31003;
+    pub const OVER_LIMIT: i64 = -31004;
+    pub const REFUSED: i64 = -31005;
+}
+
+/// The `error` of a response, with whatever else its sender put there.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RpcError(pub Object);
+
+impl RpcError {
+    pub fn new(code: i64, message: impl AsRef<str>) -> Self {
+        Self(Object::default().with("code", Json::of(code)).with("message", message.as_ref()))
+    }
+
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(code::METHOD_NOT_FOUND, format!("method not found: {method}"))
+    }
+
+    pub fn with_data(self, data: serde_json::Value) -> Self {
+        Self(self.0.with("data", Json::of(data)))
+    }
+
+    pub fn with_code(self, code: i64) -> Self {
+        Self(self.0.with("code", Json::of(code)))
+    }
+
+    pub fn code(&self) -> i64 {
+        self.0.get("code").and_then(Json::read).unwrap_or(code::INTERNAL_ERROR)
+    }
+
+    pub fn message(&self) -> String {
+        self.0.str("message").unwrap_or_default().into_owned()
+    }
+
+    /// The URLs that a legacy server wants visited before it takes the request.
+    pub fn url_elicitations(&self) -> Vec<Object> {
+        let data = self.0.object("data").filter(|_| self.code() == code::URL_ELICITATION_REQUIRED);
+        let elicitations =
+            data.and_then(|data| data.get("elicitations")?.items()).unwrap_or_default();
+        elicitations.iter().filter_map(Json::object).collect()
+    }
+
+    pub fn missing_capability(required: serde_json::Value) -> Self {
+        Self::new(
+            code::MISSING_CAPABILITY,
+            "the server needs a capability that the client has not declared",
+        )
+        .with_data(serde_json::json!({ "requiredCapabilities": required }))
+    }
+}

@@ -1,0 +1,88 @@
+//! What a server says about itself, and how that is told to a client of either era.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Era, Json, List, Object, Revision, capabilities, modern};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Handshake {
+    pub era: Era,
+    /// The revision that the server chose.
+    pub version: String,
+    pub server_info: Json,
+    /// The whole result of `initialize` or `server/discover`.
+    result: Json,
+}
+
+impl Handshake {
+    pub fn new(era: Era, result: &Object, server_name: &str) -> Self {
+        let (version, server_info) = match era {
+            Era::Legacy => (result.str("protocolVersion"), result.given("serverInfo").cloned()),
+            Era::Modern => {
+                (Some(Revision::MODERN.as_str().into()), result.meta(modern::SERVER_INFO))
+            }
+        };
+        let unnamed =
+            || Object::default().with("name", server_name).with("version", "unknown").into();
+        Self {
+            era,
+            version: version.map_or_else(|| Revision::FIRST.as_str().to_owned(), String::from),
+            server_info: server_info.map_or_else(unnamed, |info| info.detached()),
+            result: result.into(),
+        }
+    }
+
+    fn result(&self) -> Object {
+        self.result.object().unwrap_or_default()
+    }
+
+    fn capabilities(&self) -> Object {
+        self.result().object("capabilities").unwrap_or_default()
+    }
+
+    pub fn offers(&self, capability: &str) -> bool {
+        self.capabilities().given(capability).is_some()
+    }
+
+    fn promises(&self, capability: &str, feature: &str) -> bool {
+        let capability = self.capabilities().object(capability).unwrap_or_default();
+        capability.get(feature).and_then(Json::read) == Some(true)
+    }
+
+    pub fn announces_changes_to(&self, list: List) -> bool {
+        self.promises(list.capability(), "listChanged")
+    }
+
+    pub fn takes_subscriptions(&self) -> bool {
+        self.promises("resources", "subscribe")
+    }
+
+    /// The result of `initialize` for a client that speaks `revision`.
+    pub fn initialize_result(&self, revision: Revision) -> Object {
+        let result = match self.era {
+            Era::Legacy => self.result(),
+            Era::Modern => self.across_eras(),
+        };
+        result
+            .with("protocolVersion", revision.as_str())
+            .with("serverInfo", self.server_info.clone())
+    }
+
+    /// The result of `server/discover`.
+    pub fn discover_result(&self) -> Object {
+        let result = match self.era {
+            Era::Modern => self.result(),
+            Era::Legacy => modern::dress_result(self.across_eras(), true, &self.server_info),
+        };
+        result.with("supportedVersions", Json::of([Revision::MODERN.as_str()]))
+    }
+
+    fn across_eras(&self) -> Object {
+        let bridged = capabilities::across_eras(&self.capabilities());
+        let mut result = Object::default().with("capabilities", bridged);
+        if let Some(instructions) = self.result().given("instructions") {
+            result.set("instructions", instructions.clone());
+        }
+        result
+    }
+}

@@ -1,0 +1,26 @@
+//! MCP over raw bytes: envelopes, revisions, and what differs between eras. No I/O, no clock.
+
+pub mod capabilities;
+pub mod downgrade;
+mod error;
+mod handshake;
+pub mod headers;
+mod json;
+mod lists;
+mod log_level;
+mod message;
+pub mod method;
+pub mod modern;
+mod nesting;
+pub mod param_headers;
+mod parse;
+mod revision;
+
+pub use error::{RpcError, code};
+pub use handshake::Handshake;
+pub use json::{Json, Object};
+pub use lists::List;
+pub use log_level::LogLevel;
+pub use message::{Message, Notification, Outcome, Request, Response};
+pub use parse::{Invalid, Parsed, id_at_either_end, parse};
+pub use revision::{Era, Revision};

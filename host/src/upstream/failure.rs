@@ -1,0 +1,92 @@
+//! Why a call got no response from its server.
+
+use std::time::Duration;
+
+use crate::authorizer::Denied;
+use crate::plugin::{Fault, Unavailable};
+use crate::protocol::{Outcome, RpcError, code};
+
+/// No message holds a URL or a secret. Each reads well after "server `name`: ".
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Unavailable(String),
+    /// The process ended, or never answered. `last_words` is a ready end for the sentence.
+    #[error("{cause}{last_words}")]
+    Ended { cause: String, last_words: String },
+    #[error("{0}")]
+    NeedsAuthorization(String),
+    #[error(transparent)]
+    Plugin(#[from] Fault),
+    #[error("{0}")]
+    OverLimit(String),
+    #[error("no result or progress came within {} s; if it needs longer, raise `callTimeout`", .0.as_secs_f64())]
+    TimedOut(Duration),
+    /// The server turned the request down, with this HTTP status or JSON-RPC error.
+    #[error("{reason}")]
+    Refused { reason: String, status: Option<u16>, error: Option<Box<RpcError>> },
+    /// The request did not run, so it may be sent again on the next connection.
+    #[error("it keeps losing its connection or session; check the server")]
+    NotSent,
+}
+
+impl Failure {
+    /// The error for a client. A log is shared by all teams, so only `may_read_log` shows of it.
+    pub fn to_error(&self, server: &str, may_read_log: bool) -> RpcError {
+        let code = match self {
+            Self::NeedsAuthorization(_) => code::NEEDS_AUTHORIZATION,
+            Self::Plugin(_) => code::PLUGIN_FAULT,
+            Self::OverLimit(_) => code::OVER_LIMIT,
+            Self::TimedOut(_) => code::TIMED_OUT,
+            Self::Unavailable(_) | Self::Ended { .. } | Self::Refused { .. } | Self::NotSent => {
+                code::UNAVAILABLE
+            }
+        };
+        match self {
+            Self::Ended { cause, .. } if !may_read_log => {
+                RpcError::new(code, format!("server `{server}`: {cause}"))
+            }
+            _ => RpcError::new(code, format!("server `{server}`: {self}")),
+        }
+    }
+
+    /// Lets the JSON-RPC error in an HTTP refusal stand as the server's response.
+    pub fn into_outcome(self) -> Result<Outcome, Self> {
+        match self {
+            Self::Refused { error: Some(error), .. } => Ok(Err(*error)),
+            failure => Err(failure),
+        }
+    }
+
+    pub(super) fn too_large(limit: usize) -> Self {
+        Self::OverLimit(format!(
+            "its reply is larger than {limit} bytes; ask for less, or raise `--max-message-bytes`"
+        ))
+    }
+
+    /// Adds the next step.
+    pub(super) fn advising(mut self, advice: &str) -> Self {
+        if let Self::Unavailable(text)
+        | Self::Ended { cause: text, .. }
+        | Self::Refused { reason: text, .. } = &mut self
+        {
+            *text = format!("{text}; {advice}");
+        }
+        self
+    }
+}
+
+impl From<Denied> for Failure {
+    fn from(denied: Denied) -> Self {
+        match denied {
+            Denied::NeedsAuthorization(message) => Self::NeedsAuthorization(message),
+            Denied::Unavailable(message) => Self::Unavailable(message),
+        }
+    }
+}
+
+impl From<Unavailable> for Failure {
+    fn from(plugin: Unavailable) -> Self {
+        Self::Unavailable(plugin.to_string())
+    }
+}

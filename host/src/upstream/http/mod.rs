@@ -1,0 +1,39 @@
+//! The HTTP requests that transport plugins ask for.
+
+mod connector;
+mod origin;
+
+use std::error::Error;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use http::HeaderMap;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::io::ReaderStream;
+
+use super::Failure;
+pub use origin::Origin;
+
+const READ_BYTES: usize = 128 * 1024;
+
+/// What happens on a channel: a head, data, and an end; or `Unreached` alone.
+pub enum Step {
+    Head { status: u16, headers: HeaderMap, upgraded: Option<Box<dyn AsyncWrite + Send + Unpin>> },
+    Data(Bytes),
+    End(Option<String>),
+    Unreached(Failure),
+}
+
+/// Reads a pipe or an upgraded socket to its end.
+pub fn read_chunks(source: impl AsyncRead + Send) -> impl Stream<Item = Step> + Send {
+    ReaderStream::with_capacity(source, READ_BYTES)
+        .map(|read| read.map_or_else(|error| Step::End(Some(error.to_string())), Step::Data))
+        .chain(stream::iter([Step::End(None)]))
+}
+
+/// The innermost cause, which is the one that says what happened.
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let causes =
+        std::iter::successors(Some(error), |error: &&(dyn Error + 'static)| (*error).source());
+    causes.last().unwrap_or(error).to_string()
+}

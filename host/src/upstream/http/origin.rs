@@ -1,0 +1,254 @@
+//! One remote server: its URL and credentials, which no request takes anywhere else.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+use http::header::{AUTHORIZATION, LOCATION, PROXY_AUTHORIZATION, UPGRADE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::connector::{self, Client};
+use super::{Step, read_chunks, root_cause};
+use crate::authorizer::Authorizer;
+use crate::protocol::headers::Headers;
+use crate::runtime::Dial;
+use crate::upstream::Failure;
+
+const MAX_REDIRECTS: usize = 5;
+
+pub struct Origin {
+    /// As configured, without a user or password.
+    configured: Url,
+    /// The same place by HTTP, where another scheme starts with an HTTP request.
+    url: Url,
+    uri: Uri,
+    headers: HeaderMap,
+    authorizer: Option<Arc<dyn Authorizer>>,
+    client: Client,
+}
+
+struct Wanted {
+    method: Method,
+    /// Absent for the server's own URL.
+    url: Option<Url>,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+enum Progress<Sending> {
+    Sending(Sending),
+    Body(Incoming),
+    Upgraded(BoxStream<'static, Step>),
+    Done,
+}
+
+impl Origin {
+    /// `headers` go with every request. A user and password in `url` become Basic credentials.
+    pub fn new<'a>(
+        url: &str,
+        headers: impl IntoIterator<Item = (&'a String, &'a String)>,
+        authorizer: Option<Arc<dyn Authorizer>>,
+    ) -> Result<Self, Failure> {
+        let unusable =
+            |problem: String| Failure::Unavailable(format!("{problem}; correct its entry"));
+        let bad_url =
+            |error: &dyn std::fmt::Display| unusable(format!("its URL is not valid ({error})"));
+        let mut configured = Url::parse(url.trim()).map_err(|error| bad_url(&error))?;
+        let mut all = HeaderMap::from_iter([(USER_AGENT, agent())]);
+        all.extend(take_basic_credentials(&mut configured).map(|value| (AUTHORIZATION, value)));
+        for (name, value) in headers {
+            let header = header(name.trim(), value.trim());
+            let (name, mut value) =
+                header.ok_or_else(|| unusable(format!("its header {name:?} is not valid HTTP")))?;
+            value.set_sensitive(true);
+            all.insert(name, value);
+        }
+        configured.set_fragment(None);
+        let is_secure = matches!(configured.scheme(), "https" | "wss")
+            || configured.scheme().ends_with("+https");
+        let rest = &configured[url::Position::AfterScheme..];
+        let url = Url::parse(&format!("{}{rest}", if is_secure { "https" } else { "http" }));
+        let url = url.map_err(|error| bad_url(&error))?;
+        let uri: Uri = url.as_str().parse().map_err(|error| bad_url(&error))?;
+        all.extend(connector::proxy_credentials(&uri).map(|value| (PROXY_AUTHORIZATION, value)));
+        let client = connector::shared_client(is_secure, configured.scheme() != url.scheme());
+        Ok(Self { configured, url, uri, headers: all, authorizer, client })
+    }
+
+    /// A server that we started, and that only `dial` can reach.
+    pub(in crate::upstream) fn dialled(url: Url, dial: Dial) -> Self {
+        Self {
+            uri: url.as_str().parse().unwrap_or_default(),
+            configured: url.clone(),
+            url,
+            headers: HeaderMap::from_iter([(USER_AGENT, agent())]),
+            authorizer: None,
+            client: connector::dialling_client(dial),
+        }
+    }
+
+    pub(in crate::upstream) fn url(&self) -> &str {
+        self.configured.as_str()
+    }
+
+    pub(in crate::upstream) fn exchange(
+        self: Arc<Self>,
+        method: &str,
+        target: Option<&str>,
+        headers: Headers,
+        body: Bytes,
+    ) -> impl Stream<Item = Step> + Send + use<> {
+        let wanted = self.check(method, target, headers, body);
+        let sending = Box::pin(async move { self.send(wanted?).await });
+        stream::unfold(Progress::Sending(sending), async |progress| {
+            Some(match progress {
+                Progress::Sending(sending) => match sending.await {
+                    Ok(response) => begin(response).await,
+                    Err(failure) => (Step::Unreached(failure), Progress::Done),
+                },
+                Progress::Body(mut body) => match body.frame().await {
+                    Some(Ok(frame)) => {
+                        (Step::Data(frame.into_data().unwrap_or_default()), Progress::Body(body))
+                    }
+                    Some(Err(error)) => (Step::End(Some(root_cause(&error))), Progress::Done),
+                    None => (Step::End(None), Progress::Done),
+                },
+                Progress::Upgraded(mut chunks) => {
+                    (chunks.next().await?, Progress::Upgraded(chunks))
+                }
+                Progress::Done => return None,
+            })
+        })
+    }
+
+    fn check(
+        &self,
+        method: &str,
+        target: Option<&str>,
+        headers: Headers,
+        body: Bytes,
+    ) -> Result<Wanted, Failure> {
+        let invalid = || Failure::Unavailable("the request cannot be written as HTTP".to_owned());
+        let mut all = HeaderMap::with_capacity(headers.len() + self.headers.len() + 3);
+        all.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        // The transport's own headers win: a configured `Accept` must not break the protocol.
+        for (name, value) in headers {
+            let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+            all.insert(name, HeaderValue::try_from(value).map_err(|_| invalid())?);
+        }
+        let url = target
+            .map(|target| self.resolve(&self.url, target, "named an endpoint at"))
+            .transpose()?;
+        Ok(Wanted { method: method.parse().map_err(|_| invalid())?, url, headers: all, body })
+    }
+
+    fn resolve(&self, base: &Url, reference: &str, how: &str) -> Result<Url, Failure> {
+        base.join(reference).ok().filter(|url| url.origin() == self.url.origin()).ok_or_else(|| {
+            Failure::Unavailable(format!(
+                "it {how} another origin, which must not get its credentials; configure that URL instead"
+            ))
+        })
+    }
+
+    async fn send(&self, mut wanted: Wanted) -> Result<Response<Incoming>, Failure> {
+        let (mut redirects, mut is_retry) = (0, false);
+        loop {
+            let mut request = Request::new(Full::new(wanted.body.clone()));
+            *request.method_mut() = wanted.method.clone();
+            *request.headers_mut() = wanted.headers.clone();
+            *request.uri_mut() = match &wanted.url {
+                Some(url) => url.as_str().parse().unwrap_or_default(),
+                None => self.uri.clone(),
+            };
+            let credentials = match &self.authorizer {
+                Some(authorizer) => authorizer.authorize(request.headers_mut()).await?,
+                None => 0,
+            };
+            let response =
+                self.client.request(request).await.map_err(|error| self.unreached(&error))?;
+            let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+            match (response.status().as_u16(), location, &self.authorizer) {
+                (401 | 403, _, Some(authorizer)) => {
+                    let (status, headers) = (response.status(), response.headers());
+                    if !authorizer.challenged(credentials, is_retry, status, headers).await?
+                        || is_retry
+                    {
+                        return Ok(response);
+                    }
+                    is_retry = true;
+                }
+                (301 | 302 | 307 | 308, Some(_), _) if redirects == MAX_REDIRECTS => {
+                    return Err(Failure::Unavailable(
+                        "it redirects without end; check its URL".into(),
+                    ));
+                }
+                // After any other redirect, a POST may have run.
+                (status @ (301 | 302 | 307 | 308), Some(location), _)
+                    if status > 302 || wanted.method == Method::GET =>
+                {
+                    let base = wanted.url.as_ref().unwrap_or(&self.url);
+                    wanted.url = Some(self.resolve(base, location, "redirects to")?);
+                    redirects += 1;
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    fn unreached(&self, error: &hyper_util::client::legacy::Error) -> Failure {
+        // Certificate errors name the hosts that they compare.
+        let cause = root_cause(error);
+        let cause = cause.split(['"', '{']).next().unwrap_or_default().trim_end();
+        let cause =
+            self.url.host_str().map_or(cause.to_owned(), |host| cause.replace(host, "its host"));
+        Failure::Unavailable(if error.is_connect() {
+            format!("it cannot be reached ({cause}); check its URL, and that it is running")
+        } else {
+            format!("the connection to it broke ({cause}); the call may have run")
+        })
+    }
+}
+
+async fn begin<Sending>(mut response: Response<Incoming>) -> (Step, Progress<Sending>) {
+    let status = response.status();
+    let headers = std::mem::take(response.headers_mut());
+    if status != StatusCode::SWITCHING_PROTOCOLS || !headers.contains_key(UPGRADE) {
+        let head = Step::Head { status: status.as_u16(), headers, upgraded: None };
+        return (head, Progress::Body(response.into_body()));
+    }
+    match hyper::upgrade::on(response).await {
+        Ok(socket) => {
+            let (source, sink) = tokio::io::split(TokioIo::new(socket));
+            let head =
+                Step::Head { status: status.as_u16(), headers, upgraded: Some(Box::new(sink)) };
+            (head, Progress::Upgraded(read_chunks(source).boxed()))
+        }
+        Err(error) => (Step::End(Some(root_cause(&error))), Progress::Done),
+    }
+}
+
+fn agent() -> HeaderValue {
+    HeaderValue::from_static(concat!("mcpbay/", env!("CARGO_PKG_VERSION")))
+}
+
+fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    Some((name.parse().ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+}
+
+fn take_basic_credentials(url: &mut Url) -> Option<HeaderValue> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and_then(|()| url.set_password(None)).ok()?;
+    let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
+    HeaderValue::try_from(format!("Basic {encoded}")).ok()
+}

@@ -1,0 +1,350 @@
+//! Drives a transport plugin: hands it events, and carries out its actions.
+
+mod actions;
+mod assembly;
+mod channels;
+mod writer;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::connection::State;
+use super::{Connection, Failure, Origin, Way};
+use crate::plugin::transport::{self as wit, Action, Event, Framing, Purpose};
+use crate::plugin::{Fault, Plugin};
+use crate::protocol::headers::Headers;
+use crate::runtime::{Access, Exit, Running};
+use crate::server_log::ServerLog;
+use channels::{Arrival, Channels, STDIO};
+
+/// How long the requests of a transport's `close` get.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// After a server has ended, its last output may still be on the way.
+const LAST_OUTPUT_TIME: Duration = Duration::from_millis(500);
+/// A plugin that traps this often in a row, on anything but a request, ends the connection.
+const MAX_FAULTS_IN_A_ROW: u32 = 3;
+/// After so many messages to the server, its own get a turn.
+const MAX_SENDS_IN_A_ROW: u32 = 64;
+
+pub struct LinkSpec {
+    pub plugin: Arc<Plugin>,
+    pub log: ServerLog,
+    /// Where this run's output begins in the log.
+    pub log_position: u64,
+    pub max_message_bytes: usize,
+}
+
+pub struct Outgoing {
+    pub body: Bytes,
+    pub purpose: Purpose,
+    pub modern: bool,
+    pub headers: Headers,
+}
+
+struct Link {
+    spec: LinkSpec,
+    connection: Connection,
+    framing: Framing,
+    origin: Option<Arc<Origin>>,
+    exit: Option<Shared<BoxFuture<'static, Exit>>>,
+    queue: mpsc::Receiver<Outgoing>,
+    channels: Channels,
+    is_paused: bool,
+    saved: Option<Vec<u8>>,
+    faults_in_a_row: u32,
+    sends_in_a_row: u32,
+    /// Whether other tasks have had their chance to queue more before the next write.
+    has_gathered: bool,
+    /// Why the connection is over.
+    ended: Option<Failure>,
+}
+
+enum Input {
+    Send(Outgoing),
+    Arrived(Arrival),
+}
+
+pub fn is_http(way: &Way) -> bool {
+    !matches!(way, Way::Launched(Running { access: Access::Stdio { .. }, .. }))
+}
+
+pub async fn spawn(
+    way: Way,
+    spec: LinkSpec,
+    connection: Connection,
+    queue: mpsc::Receiver<Outgoing>,
+) -> Result<(), Failure> {
+    let mut channels = Channels::default();
+    let (origin, keep_alive, exit) = match way {
+        Way::Remote(origin) => (Some(origin), None, None),
+        Way::Launched(Running { access, keep_alive, exit }) => {
+            let origin = match access {
+                Access::Http { url, dial } => Some(Origin::dialled(url, dial)),
+                Access::Stdio { stdin, stdout } => {
+                    channels.open_stdio(stdin, stdout);
+                    None
+                }
+            };
+            (origin, Some(keep_alive), Some(exit.shared()))
+        }
+    };
+    let peer = wit::Peer { url: origin.as_ref().map(Origin::url), saved: None };
+    let (framing, actions) = Framing::open(&spec.plugin, spec.max_message_bytes, peer).await?;
+    let link = Link {
+        spec,
+        connection,
+        framing,
+        origin: origin.map(Arc::new),
+        exit,
+        queue,
+        channels,
+        is_paused: false,
+        saved: None,
+        faults_in_a_row: 0,
+        sends_in_a_row: 0,
+        has_gathered: false,
+        ended: None,
+    };
+    tokio::spawn(link.run(actions, keep_alive));
+    Ok(())
+}
+
+impl Link {
+    async fn run(mut self, opening: Vec<Action>, keep_alive: Option<oneshot::Sender<()>>) {
+        let shared = self.connection.0.clone();
+        self.channels.await_end({
+            let shared = shared.clone();
+            async move {
+                match shared.state_when(|state| matches!(state, State::Closing(_))).await {
+                    State::Closing(why) => Some(why),
+                    _ => None,
+                }
+            }
+        });
+        if let Some(exit) = self.exit.clone() {
+            self.channels.await_end(exit.then(|_| sleep(LAST_OUTPUT_TIME)).map(|()| None));
+        }
+        self.carry_out_without_event(opening);
+        let why = loop {
+            if let Some(why) = self.ended.take() {
+                break why;
+            }
+            self.step().await;
+        };
+
+        shared.end_all(&why);
+        let was_asked_to_close = matches!(*shared.state.borrow(), State::Closing(_));
+        shared.advance(State::Closed(why.clone()));
+        self.queue.close();
+        if was_asked_to_close {
+            let _ = timeout(FAREWELL_TIME, self.say_farewell()).await;
+        }
+        let exit = self.exit.take();
+        drop((self, keep_alive));
+        if let Some(exit) = exit {
+            exit.await;
+        }
+        shared.advance(State::Gone(why));
+    }
+
+    async fn step(&mut self) {
+        match poll_fn(|context| self.poll_input(context)).await {
+            Input::Send(message) => self.send(message).await,
+            Input::Arrived(arrival) => self.arrived(arrival).await,
+        }
+    }
+
+    async fn say_farewell(&mut self) {
+        self.channels.drop_exchanges();
+        self.dispatch(Event::Close, Bytes::new(), None).await;
+        self.is_paused = true;
+        while self.channels.has_exchanges() {
+            self.step().await;
+        }
+        poll_fn(|context| self.channels.poll_write(context)).await;
+    }
+
+    fn poll_input(&mut self, context: &mut Context) -> Poll<Input> {
+        if self.sends_in_a_row < MAX_SENDS_IN_A_ROW
+            && let Some(message) = self.next_outgoing(context)
+        {
+            self.sends_in_a_row += 1;
+            return Poll::Ready(Input::Send(message));
+        }
+        self.sends_in_a_row = 0;
+        // Requests that other tasks are about to queue would each cost a write and a wake-up.
+        if self.channels.has_fresh_output() && !std::mem::replace(&mut self.has_gathered, true) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.has_gathered = false;
+        let _ = self.channels.poll_write(context);
+        if let Poll::Ready(arrival) = self.channels.poll_arrival(context) {
+            return Poll::Ready(Input::Arrived(arrival));
+        }
+        // The write may have made room.
+        self.next_outgoing(context)
+            .map_or(Poll::Pending, |message| Poll::Ready(Input::Send(message)))
+    }
+
+    fn next_outgoing(&mut self, context: &mut Context) -> Option<Outgoing> {
+        if self.is_paused || self.channels.is_backed_up() {
+            return None;
+        }
+        let Poll::Ready(message) = self.queue.poll_recv(context) else { return None };
+        message
+    }
+
+    async fn send(&mut self, Outgoing { body, purpose, modern, headers }: Outgoing) {
+        let call = if let Purpose::Request(call) = purpose { Some(call) } else { None };
+        if call.is_some_and(|call| !self.connection.0.mark_sent(call)) {
+            return;
+        }
+        let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let message = wit::Outgoing { body: &body, purpose, modern, headers: &headers };
+        self.dispatch(Event::Send(message), body.clone(), call).await;
+    }
+
+    async fn arrived(&mut self, arrival: Arrival) {
+        let shared = self.connection.0.clone();
+        match arrival {
+            Arrival::Head { channel, status, headers } => {
+                shared.trouble.lock().take();
+                let call = self.channels.call_of(channel);
+                let headers: Vec<_> = (headers.iter())
+                    .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)))
+                    .collect();
+                let head = wit::Head { channel, call, status, headers: &headers };
+                self.dispatch(Event::Response(head), Bytes::new(), call).await;
+            }
+            Arrival::Data { channel, bytes } => {
+                let call = self.channels.call_of(channel);
+                self.dispatch(
+                    Event::Data(wit::Chunk { channel, bytes: &bytes }),
+                    bytes.clone(),
+                    call,
+                )
+                .await;
+            }
+            Arrival::Unreached { channel, failure } => {
+                *shared.trouble.lock() = Some(failure.clone());
+                if let Some(call) = self.channels.call_of(channel) {
+                    shared.end(call, Err(failure.clone()));
+                }
+                self.end_channel(channel, Some(&failure.to_string())).await;
+                // If the transport gives up over this, the host knows best why.
+                self.ended = self.ended.take().map(|_| failure);
+            }
+            Arrival::End { channel, error } => {
+                self.end_channel(channel, error.as_deref()).await;
+                if channel == STDIO {
+                    self.ended = Some(self.describe_exit().await);
+                }
+            }
+            Arrival::Timer(token) => self.dispatch(Event::Timer(token), Bytes::new(), None).await,
+            Arrival::Sweep => {
+                for channel in self.channels.lingering(|call| shared.awaits(call)) {
+                    self.end_channel(channel, None).await;
+                }
+            }
+            Arrival::Over(Some(why)) => self.ended = Some(why),
+            Arrival::Over(None) => self.ended = Some(self.describe_exit().await),
+        }
+    }
+
+    async fn end_channel(&mut self, channel: u32, error: Option<&str>) {
+        let call = self.channels.call_of(channel);
+        let unanswered = call.filter(|call| self.connection.0.awaits(*call));
+        self.dispatch(Event::End(wit::Ending { channel, unanswered, error }), Bytes::new(), call)
+            .await;
+        self.channels.close(channel);
+    }
+
+    async fn describe_exit(&mut self) -> Failure {
+        self.connection.0.refuse_new_calls();
+        let exit = match self.exit.clone() {
+            Some(exit) => timeout(FAREWELL_TIME, exit).await.ok(),
+            None => None,
+        };
+        let how = exit.map_or_else(|| "closed its standard output".to_owned(), |exit| exit.0);
+        Failure::Ended {
+            cause: format!("it {how}; `mcpbay server logs` shows its output"),
+            last_words: self.spec.log.last_words(self.spec.log_position),
+        }
+    }
+
+    /// Hands the plugin an event whose bytes are `input`, and which concerns `call`.
+    async fn dispatch(&mut self, event: Event<'_>, input: Bytes, call: Option<u64>) {
+        let is_request = call.is_some() && matches!(event, Event::Send(_));
+        let handled = match self.framing.handle(event).await {
+            Ok(actions) => self.carry_out_all(actions, &input).await,
+            Err(fault) => Err(fault),
+        };
+        match handled {
+            Ok(()) => self.faults_in_a_row = 0,
+            Err(fault) => Box::pin(self.replace_instance(fault, call, is_request)).await,
+        }
+    }
+
+    async fn carry_out_all(&mut self, actions: Vec<Action>, input: &Bytes) -> Result<(), Fault> {
+        for action in actions {
+            if let Some((channel, unreadable)) = self.carry_out(action, input)? {
+                Box::pin(self.hand_back(channel, unreadable)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn hand_back(&mut self, channel: u32, bytes: Bytes) -> Result<(), Fault> {
+        let event = Event::Unreadable(wit::Chunk { channel, bytes: &bytes });
+        for action in self.framing.handle(event).await? {
+            if let Some((_, unreadable)) = self.carry_out(action, &bytes)? {
+                self.spec.log.write(&String::from_utf8_lossy(&unreadable));
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out_without_event(&mut self, actions: Vec<Action>) {
+        for action in actions {
+            if let Err(fault) = self.carry_out(action, &Bytes::new()) {
+                self.ended = Some(fault.into());
+            }
+        }
+    }
+
+    async fn replace_instance(&mut self, fault: Fault, call: Option<u64>, is_request: bool) {
+        tracing::warn!("{fault}");
+        self.spec.log.write(&fault.to_string());
+        let shared = &self.connection.0;
+        let half_read = self.channels.drop_half_read();
+        for call in half_read.into_iter().chain(call) {
+            shared.end(call, Err(fault.clone().into()));
+        }
+        if call.is_none() && self.origin.is_none() {
+            // The lost bytes may have been anyone's reply, and no call should wait for them.
+            shared.end_sent(&fault.clone().into());
+        }
+        self.faults_in_a_row += u32::from(!is_request);
+        let peer = wit::Peer {
+            url: self.origin.as_deref().map(Origin::url),
+            saved: self.saved.as_deref(),
+        };
+        let reopened = Framing::open(&self.spec.plugin, self.spec.max_message_bytes, peer).await;
+        match reopened {
+            Ok((framing, actions)) if self.faults_in_a_row < MAX_FAULTS_IN_A_ROW => {
+                (self.framing, self.is_paused) = (framing, false);
+                self.carry_out_without_event(actions);
+            }
+            _ => self.ended = Some(fault.into()),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! One connection to a server: its transport, its handshake, restarts and sleep. It knows no clients.
+
+mod ask;
+mod call;
+mod cancellation;
+mod connection;
+mod failure;
+mod handshake;
+mod http;
+mod link;
+mod provider;
+mod restart_policy;
+mod supervisor;
+
+pub use self::http::Origin;
+pub use ask::Ask;
+pub use call::{Call, CallEvent, PATIENCE_WITH_PEOPLE};
+pub use cancellation::Cancellation;
+pub use connection::{Connection, Observer};
+pub use failure::Failure;
+pub use handshake::{Dialect, Greeting, Plan, Ready};
+pub use provider::{Provider, Tenant, Way};
+pub use supervisor::{Hold, Phase, Supervised, Upstream, UpstreamSpec};

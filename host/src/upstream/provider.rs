@@ -1,0 +1,30 @@
+//! What a connection needs from whoever knows the server's definition.
+
+use std::sync::Arc;
+
+use super::{Failure, Origin};
+use crate::plugin::Plugin;
+use crate::runtime::Running;
+
+/// On whose behalf a server is started or reached.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Tenant {
+    pub team: Arc<str>,
+    /// Present under `sharing: key`, where each caller has credentials of their own.
+    pub caller: Option<Arc<str>>,
+}
+
+#[async_trait::async_trait]
+pub trait Provider: Send + Sync {
+    /// The transport plugins to try, in order; at least one.
+    fn transports(&self) -> Result<Vec<Arc<Plugin>>, Failure>;
+
+    /// Starts one process or container, or says where the server is.
+    async fn open(&self, tenant: &Tenant) -> Result<Way, Failure>;
+}
+
+#[expect(clippy::large_enum_variant, reason = "one is made and moved once a connection")]
+pub enum Way {
+    Launched(Running),
+    Remote(Origin),
+}
