@@ -1,0 +1,1 @@
+//! The aggregate endpoint and tool policy.

@@ -1,0 +1,1 @@
+//! Plugins from outside, and the tools to write them.

@@ -1,0 +1,1 @@
+//! Teams, keys, sign-in and what is recorded.
