@@ -10,8 +10,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{BASE_PATH, ClientKey, ErrorReply, ImportRequest};
+use super::{BASE_PATH, ClientKey, ErrorReply, ImportRequest, ShowQuery};
 use crate::catalog::{Imported, ServerView};
+use crate::edge::Keys;
 use crate::store;
 use crate::text::one_line;
 
@@ -41,11 +42,13 @@ impl Client {
             .context("MCPBAY_URL is not a host's address; write it like http://127.0.0.1:7420")?;
         let key = match std::env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty()) {
             Some(key) => key.trim().to_owned(),
-            None => store::files::read_key(&data_dir.join("admin.key")).with_context(|| {
-                format!(
-                    "the admin key is needed; set {KEY_VARIABLE}, or pass the host's --data-dir"
-                )
-            })?,
+            None => {
+                store::files::read_key(&data_dir.join(Keys::ADMIN_FILE)).with_context(|| {
+                    format!(
+                        "the admin key is needed; set {KEY_VARIABLE}, or pass the host's --data-dir"
+                    )
+                })?
+            }
         };
         let mut http = reqwest::Client::builder()
             .connect_timeout(Duration::from_secs(10))
@@ -64,6 +67,15 @@ impl Client {
 
     pub async fn servers(&self) -> Result<Vec<ServerView>> {
         self.call(Method::GET, &["servers"], &()).await
+    }
+
+    pub async fn server(&self, id: &str) -> Result<ServerView> {
+        self.call(Method::GET, &["servers", id], &()).await
+    }
+
+    /// Waits until no operation on the server is under way.
+    pub async fn settled(&self, id: &str) -> Result<ServerView> {
+        self.call(Method::GET, &["servers", id], &ShowQuery { wait: true }).await
     }
 
     pub async fn import(&self, request: &ImportRequest) -> Result<Vec<Imported>> {
@@ -116,7 +128,7 @@ impl Client {
         let path =
             path.iter().map(|part| format!("/{}", utf8_percent_encode(part, NON_ALPHANUMERIC)));
         let url = format!("{}{BASE_PATH}{}", self.url, String::from_iter(path));
-        let has_body = matches!(method, Method::POST | Method::PUT);
+        let has_body = super::route::has_body(&method);
         let request = self.http.request(method, url).bearer_auth(&self.key);
         if has_body { request.json(input) } else { request.query(input) }
     }

@@ -1,13 +1,87 @@
 //! The requests and replies that the API and its client share.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::definition::Definition;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddRequest {
+    #[serde(deserialize_with = "Definition::deserialize_strictly")]
+    pub definition: Definition,
+    /// By default it follows from the name. Given, it is also the default prefix.
+    pub id: Option<String>,
+    /// With `false`, the server is only stored.
+    #[serde(default = "yes")]
+    pub install: bool,
+    /// With `false`, the reply comes at once, and the server's `operation` shows the work.
+    #[serde(default = "yes")]
+    pub wait: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EditRequest {
+    /// A secret that is sent back masked keeps its value.
+    #[serde(deserialize_with = "Definition::deserialize_strictly")]
+    pub definition: Definition,
+    /// With `false`, the reply comes at once, and the server's `operation` shows the work.
+    #[serde(default = "yes")]
+    pub wait: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Patience {
+    /// With `false`, the reply comes at once, and the server's `operation` shows the work.
+    #[serde(default = "yes")]
+    pub wait: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowQuery {
+    /// Reply only once no operation on the server is under way.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PurgeQuery {
+    /// Delete what the server has written too, for every team.
+    #[serde(default)]
+    pub data: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogQuery {
+    /// Begin at this `logPosition`.
+    #[serde(default)]
+    pub from: u64,
+    /// Begin at most this many lines before the end.
+    pub tail: Option<u64>,
+    /// Keep the reply open, and send new lines.
+    #[serde(default)]
+    pub follow: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretValue {
+    pub value: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ImportRequest {
+    #[serde(deserialize_with = "strict_definitions")]
     pub servers: Vec<Definition>,
     /// Store the others even if some clash.
     #[serde(default)]
@@ -25,4 +99,15 @@ pub struct ClientKey {
 pub struct ErrorReply {
     /// The cause and the next step.
     pub error: String,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn strict_definitions<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Definition>, D::Error> {
+    #[derive(Deserialize)]
+    struct Strict(#[serde(deserialize_with = "Definition::deserialize_strictly")] Definition);
+
+    Ok(Vec::deserialize(input)?.into_iter().map(|Strict(definition)| definition).collect())
 }

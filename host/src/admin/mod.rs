@@ -2,8 +2,108 @@
 
 mod client;
 mod messages;
+mod openapi;
+mod reply;
+mod route;
+mod routes;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use http::header::ALLOW;
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use url::Url;
 
 pub use client::Client;
 pub use messages::*;
+use reply::{Reply, Text};
+use route::{Call, Route};
+
+use crate::catalog::{Catalog, Refusal};
+use crate::edge::{Response, Site};
 
 const BASE_PATH: &str = "/api/v1";
+/// Room for the servers of the largest file that can be imported.
+const MAX_BODY_BYTES: usize = 32 << 20;
+
+/// Answers what the edge does not. The edge has checked the admin key for paths under `/api/`.
+#[derive(Clone)]
+pub struct Admin {
+    catalog: Arc<Catalog>,
+    client_key: String,
+    address: SocketAddr,
+    public_url: Option<Url>,
+    routes: Arc<[Route]>,
+}
+
+#[async_trait::async_trait]
+impl Site for Admin {
+    async fn handle(&self, request: Request<Incoming>) -> Response {
+        match request.uri().path() {
+            "/readyz" => self.readiness(),
+            path if path.starts_with(BASE_PATH) => self.dispatch(request).await,
+            _ => reply::error(
+                StatusCode::NOT_FOUND,
+                "nothing is served here; a server's endpoint is /mcp/{prefix}/mcp",
+            ),
+        }
+    }
+}
+
+impl Admin {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        client_key: String,
+        address: SocketAddr,
+        public_url: Option<Url>,
+    ) -> Self {
+        Self { catalog, client_key, address, public_url, routes: routes::all().into() }
+    }
+
+    fn readiness(&self) -> Response {
+        if self.catalog.is_ready() {
+            Text(stream::iter(["ready\n".to_owned()]).boxed()).into_response()
+        } else {
+            reply::error(StatusCode::SERVICE_UNAVAILABLE, "the host is starting or stopping")
+        }
+    }
+
+    async fn dispatch(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let path = &head.uri.path()[BASE_PATH.len()..];
+        let on_path = self.routes.iter().filter_map(|route| Some((route, route.subject_in(path)?)));
+        let Some((route, subject)) = on_path.clone().find(|(route, _)| route.method == head.method)
+        else {
+            return no_route(on_path.map(|(route, _)| route.method.as_str()).collect());
+        };
+        let input = if route::has_body(&head.method) {
+            let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
+                let message = format!("the body is cut off, or over {} MiB", MAX_BODY_BYTES >> 20);
+                return reply::error(StatusCode::PAYLOAD_TOO_LARGE, message);
+            };
+            body.to_bytes()
+        } else {
+            head.uri.query().unwrap_or_default().to_owned().into()
+        };
+        // A caller that hangs up must not leave a change half made.
+        let handled = tokio::spawn(route.handle(Call { admin: self.clone(), subject }, &input));
+        let outcome = handled.await.unwrap_or_else(|_| {
+            Err(Refusal::Internal("the host could not finish the request; see its log".into()))
+        });
+        outcome.unwrap_or_else(reply::refused)
+    }
+}
+
+fn no_route(other_methods: Vec<&str>) -> Response {
+    if other_methods.is_empty() {
+        let message = format!("the API has no such path; see {BASE_PATH}/openapi.json");
+        return reply::error(StatusCode::NOT_FOUND, message);
+    }
+    let allowed = other_methods.join(", ");
+    let mut response = reply::error(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed} here"));
+    response.headers_mut().extend(HeaderValue::try_from(allowed).map(|value| (ALLOW, value)));
+    response
+}

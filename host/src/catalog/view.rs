@@ -1,9 +1,12 @@
 //! What the catalog tells of its servers. Nothing here holds a secret.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::definition::Definition;
+use crate::runtime::Install;
 
 /// One server.
 #[serde_with::skip_serializing_none]
@@ -24,6 +27,22 @@ pub struct ServerView {
     pub sse_url: String,
     /// The served file that defines it. Such a server is changed there.
     pub file: Option<String>,
+    /// What is wrong in that file, while its last good state is served.
+    pub file_error: Option<String>,
+    /// The secrets that it waits for.
+    pub missing_secrets: Vec<String>,
+    /// The work under way or queued last, such as `install` or `upgrade`.
+    pub operation: Option<String>,
+    /// Why the last operation changed nothing.
+    pub operation_error: Option<String>,
+    /// How many tools it has, once that is known.
+    pub tools: Option<usize>,
+    /// Pass it as `from` to read only later lines of the log.
+    pub log_position: u64,
+    /// The code that it runs, and where.
+    pub install: Option<Install>,
+    /// What `rollback` returns to.
+    pub previous_install: Option<Install>,
     /// With every secret masked.
     pub definition: Definition,
 }
@@ -64,4 +83,21 @@ pub enum Outcome {
     Clash,
     /// It is fine, but another one clashes.
     Skipped,
+}
+
+/// A secret, without its value.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretView {
+    pub name: String,
+    /// False for one that a server waits for.
+    pub is_set: bool,
+    /// The ids of the servers that refer to it.
+    pub used_by: Vec<String>,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }

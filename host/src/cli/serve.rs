@@ -1,12 +1,118 @@
 //! `mcpbay serve`
 
-use anyhow::{Result, bail};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::{Map, json};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::Options;
+use crate::admin::Admin;
+use crate::broker::Broker;
+use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
+use crate::edge::{self, EdgeOptions};
+use crate::import::ImporterOptions;
+use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
+use crate::store::Store;
+
+/// A longer config would push everything else off the screen.
+const MAX_IN_SNIPPET: usize = 5;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Configs in any importable format, which are served and reloaded when they change
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Where servers run, unless their entries say
+    #[arg(long, env = "MCPBAY_RUNTIME", value_enum, default_value_t)]
+    runtime: RuntimeChoice,
+    #[command(flatten)]
+    edge: EdgeOptions,
+    #[command(flatten)]
+    importers: ImporterOptions,
+}
 
-pub async fn run(_args: Args, _options: &Options) -> Result<()> {
-    bail!("this command is not built yet")
+pub async fn run(args: Args, options: &Options) -> Result<()> {
+    let data_dir = options.data_dir()?;
+    let store = Store::open(&data_dir)?;
+    let plugins = Arc::new(options.load_plugins()?);
+    std::fs::create_dir_all(plugins.folder()).context("cannot make the plugin folder")?;
+    let listener = edge::bind(args.edge.clone(), &data_dir).await?;
+    let mut served = Vec::new();
+    for file in &args.files {
+        served.push(ServedFile::read(&plugins, file, &args.importers).await?);
+    }
+
+    // A served file holds other servers' secrets, and often lies in a folder that one is given.
+    let mut private = Vec::from_iter(args.files.iter().filter(|file| file.is_file()).cloned());
+    private.push(options.cache_dir()?);
+    let runtimes = Runtimes::new(RuntimeOptions { data_dir, private, default: args.runtime })?;
+    let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
+    let broker = Broker::new(max_sessions, session_timeout);
+    let catalog_options = CatalogOptions { base_url: listener.base_url(), max_message_bytes };
+    let catalog = Catalog::new(store.clone(), plugins, runtimes, broker.clone(), catalog_options);
+    catalog.open(served).await?;
+
+    let stop = first_signal()?;
+    let client_key = listener.keys().client_key().to_owned();
+    store.announce(&listener.local_url())?;
+    let shown_key = (!args.edge.allow_anonymous).then_some(client_key.as_str());
+    // A host whose output nobody reads serves all the same.
+    let _ = greet(&listener.local_url(), &catalog.list(), shown_key);
+    let admin = Admin::new(catalog.clone(), client_key, listener.address(), args.edge.public_url);
+    listener.serve(broker, Arc::new(admin), stop, catalog.close()).await;
+    Ok(())
+}
+
+/// Resolves at SIGTERM or SIGINT. A second one ends the process; its servers do not outlive it.
+fn first_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        let _ = stop.send(());
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        std::process::exit(130);
+    });
+    Ok(async { drop(stopped.await) })
+}
+
+fn greet(url: &str, servers: &[ServerView], key: Option<&str>) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    writeln!(output, "listening on {url}\n")?;
+    let is_served =
+        |server: &&ServerView| !matches!(server.status, Status::Added | Status::Disabled);
+    let servers = Vec::from_iter(servers.iter().filter(is_served));
+    if servers.is_empty() {
+        return writeln!(
+            output,
+            "There are no servers yet. Add some with `mcpbay import FILE` or `mcpbay server add`;\n\
+             `mcpbay client-config CLIENT` then prints how to connect a client."
+        );
+    }
+    let width = servers.iter().map(|server| server.name.chars().count()).max().unwrap_or(0);
+    for server in &servers {
+        writeln!(output, "  {:width$}  {}", server.name, server.url)?;
+    }
+    let entry = |server: &&ServerView| {
+        let mut entry = json!({"type": "http", "url": server.url});
+        if let Some(key) = key {
+            entry["headers"] = json!({"Authorization": format!("Bearer {key}")});
+        }
+        (server.prefix.clone(), entry)
+    };
+    let entries = Map::from_iter(servers.iter().take(MAX_IN_SNIPPET).map(entry));
+    writeln!(
+        output,
+        "\nTo connect a client, put this in its config:\n\n{:#}\n",
+        json!({"mcpServers": entries})
+    )?;
+    writeln!(
+        output,
+        "`mcpbay client-config CLIENT` prints that for every server, in that client's own format."
+    )
 }

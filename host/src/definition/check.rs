@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use http::{HeaderName, HeaderValue};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 
 use super::prefix::{self, is_url_safe};
 use super::{Definition, Target};
@@ -12,18 +15,27 @@ use crate::text::one_line;
 const MAX_NAME_CHARS: usize = 200;
 
 impl Definition {
+    /// Refuses keys that it does not know: a misspelt `teams` or `network` must not pass unseen.
+    pub fn deserialize_strictly<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let given = Map::deserialize(input)?;
+        let definition = Self::deserialize(&given).map_err(D::Error::custom)?;
+        let known = serde_json::json!(definition);
+        let is_unknown = |(key, value): &(&String, &Value)| {
+            !value.is_null() && *key != "enabled" && known.get(key).is_none()
+        };
+        match given.iter().find(is_unknown) {
+            Some((key, _)) => Err(D::Error::custom(format!("unknown field `{}`", one_line(key)))),
+            None => Ok(definition),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         ensure!(!self.name.trim().is_empty(), "its name is empty; give it one");
         ensure!(
             self.name.chars().count() <= MAX_NAME_CHARS && !self.name.contains(char::is_control),
             "its name must be one line of at most {MAX_NAME_CHARS} characters; rename it"
         );
-        ensure!(
-            is_url_safe(&self.prefix()),
-            "its `prefix` must be at most {} letters, digits, `-` and `_`, and begin with a letter \
-             or digit",
-            prefix::MAX_LENGTH
-        );
+        ensure!(is_url_safe(&self.prefix()), "its `prefix` must be {}", prefix::RULE);
         match &self.target {
             Target::Command(command) => {
                 let program = command.command.first();

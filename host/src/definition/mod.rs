@@ -3,6 +3,7 @@
 mod check;
 pub mod prefix;
 mod references;
+mod schema;
 mod secrets;
 mod settings;
 mod strings;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use check::header;
 pub use references::{Unresolved, is_reference_name};
+pub use schema::entry_schema;
 pub use secrets::MASK;
 pub use settings::{Protocol, Seconds, Settings, Sharing, Strategy};
 use strings::Place;

@@ -4,7 +4,8 @@ use sha2::{Digest, Sha256};
 
 use super::Definition;
 
-pub const MAX_LENGTH: usize = 48;
+pub const RULE: &str = "1 to 48 letters, digits, `-` and `_`, the first a letter or digit";
+const MAX_LENGTH: usize = 48;
 const HASH_LENGTH: usize = 6;
 
 impl Definition {

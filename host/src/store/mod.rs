@@ -147,10 +147,13 @@ impl Store {
 
     /// Returns once the batch is on disk. It goes through even if the caller stops waiting.
     pub async fn commit(&self, batch: Batch) -> Result<()> {
-        let shared = self.0.clone();
-        tokio::task::spawn_blocking(move || shared.commit(batch))
-            .await?
-            .context("the change is not saved; check the data folder's disk and permissions")
+        let store = self.clone();
+        tokio::task::spawn_blocking(move || store.commit_blocking(batch)).await?
+    }
+
+    pub fn commit_blocking(&self, batch: Batch) -> Result<()> {
+        let saved = self.0.commit(batch);
+        saved.context("the change is not saved; check the data folder's disk and permissions")
     }
 
     fn decode<T: DeserializeOwned>(&self, key: &str, record: &[u8]) -> Result<T> {

@@ -1,0 +1,295 @@
+//! One server's state, and the route that shows it to clients.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::operation::Order;
+use super::records::{History, Wish};
+use super::secrets::Waiting;
+use super::version::Version;
+use super::{Catalog, Operation, Refusal, ServerView, Status, Ticket};
+use crate::broker::{Availability, Broker};
+use crate::definition::Definition;
+use crate::server_log::ServerLog;
+use crate::text::one_line;
+use crate::upstream::Failure;
+
+pub(super) struct Entry {
+    pub id: String,
+    /// The served file that defines it.
+    pub file: Option<Arc<Path>>,
+    pub log: ServerLog,
+    /// It was removed, or the host is stopping.
+    pub gone: CancellationToken,
+    broker: Arc<Broker>,
+    base_url: String,
+    queue: mpsc::UnboundedSender<Order>,
+    unfinished: watch::Sender<usize>,
+    state: Mutex<State>,
+}
+
+struct State {
+    wish: Wish,
+    history: History,
+    phase: Phase,
+    /// Ahead of `wish` while an edit of its file is under way, or has failed.
+    in_file: Option<Definition>,
+    file_error: Option<String>,
+    last_operation: String,
+    operation_error: Option<String>,
+    /// Shared by all the work that is queued.
+    superseded: CancellationToken,
+}
+
+pub(super) enum Phase {
+    /// Disabled, or not installed.
+    Off,
+    Preparing,
+    /// No version could be built.
+    Failed {
+        cause: String,
+        missing_secrets: Vec<String>,
+    },
+    Live(Arc<Version>),
+}
+
+impl Entry {
+    pub fn new(
+        catalog: &Catalog,
+        id: String,
+        wish: Wish,
+        history: History,
+        file: Option<Arc<Path>>,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Order>) {
+        let (queue, orders) = mpsc::unbounded_channel();
+        let gone = catalog.closing.child_token();
+        let state = State {
+            phase: if wish.should_serve() { Phase::Preparing } else { Phase::Off },
+            in_file: file.as_ref().map(|_| wish.definition.clone()),
+            wish,
+            history,
+            file_error: None,
+            last_operation: String::new(),
+            operation_error: None,
+            superseded: gone.child_token(),
+        };
+        state.publish(&catalog.broker, &id);
+        let entry = Self {
+            id,
+            file,
+            log: ServerLog::default(),
+            gone,
+            broker: catalog.broker.clone(),
+            base_url: catalog.options.base_url.clone(),
+            queue,
+            unfinished: watch::Sender::new(0),
+            state: Mutex::new(state),
+        };
+        (Arc::new(entry), orders)
+    }
+
+    pub fn name(&self) -> String {
+        self.state.lock().wish.definition.name.clone()
+    }
+
+    pub fn wish(&self) -> Wish {
+        self.state.lock().wish.clone()
+    }
+
+    pub fn history(&self) -> History {
+        self.state.lock().history.clone()
+    }
+
+    pub fn version(&self) -> Option<Arc<Version>> {
+        match &self.state.lock().phase {
+            Phase::Live(version) => Some(version.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn works(&self) -> bool {
+        self.version().is_some_and(|version| version.works())
+    }
+
+    pub fn is_preparing(&self) -> bool {
+        matches!(self.state.lock().phase, Phase::Preparing)
+    }
+
+    pub fn is_stranded(&self) -> bool {
+        self.is_preparing() && *self.unfinished.borrow() == 0
+    }
+
+    pub fn missing_secrets(&self) -> Vec<String> {
+        self.state.lock().missing_secrets()
+    }
+
+    /// The names that its next start would resolve.
+    pub fn references(&self) -> BTreeSet<String> {
+        self.in_file().unwrap_or_else(|| self.wish().definition).references()
+    }
+
+    pub fn in_file(&self) -> Option<Definition> {
+        self.state.lock().in_file.clone()
+    }
+
+    /// Says whether that is news.
+    pub fn set_in_file(&self, definition: &Definition) -> bool {
+        self.state.lock().in_file.replace(definition.clone()).as_ref() != Some(definition)
+    }
+
+    pub fn set_file_error(&self, error: Option<String>) {
+        self.state.lock().file_error = error;
+    }
+
+    pub fn submit(self: &Arc<Self>, operation: Operation) -> Ticket {
+        let (done, outcome) = oneshot::channel();
+        let mut state = self.state.lock();
+        if operation.supersedes() {
+            std::mem::replace(&mut state.superseded, self.gone.child_token()).cancel();
+        }
+        state.last_operation = operation.name();
+        self.unfinished.send_modify(|count| *count += 1);
+        // With the worker gone, the ticket says so.
+        let _ = self.queue.send(Order { operation, superseded: state.superseded.clone(), done });
+        Ticket { entry: self.clone(), done: Some(outcome) }
+    }
+
+    /// Notes the end of an operation.
+    pub fn conclude(&self, outcome: &Result<(), Refusal>) {
+        let error = outcome.as_ref().err();
+        let error =
+            error.filter(|error| matches!(error, Refusal::Failed(_) | Refusal::Internal(_)));
+        if let Some(error) = error {
+            tracing::error!("{}", one_line(&error.to_string()));
+        }
+        self.state.lock().operation_error = error.map(Refusal::to_string);
+        self.unfinished.send_modify(|count| *count -= 1);
+    }
+
+    pub async fn settled(&self) {
+        let mut unfinished = self.unfinished.subscribe();
+        self.gone.run_until_cancelled(unfinished.wait_for(|count| *count == 0)).await;
+    }
+
+    pub fn update(&self, wish: Wish, history: History) {
+        let mut state = self.state.lock();
+        if wish.definition.prefix() != state.wish.definition.prefix() {
+            self.broker.remove(&state.wish.definition.prefix());
+        }
+        (state.wish, state.history) = (wish, history);
+        state.publish(&self.broker, &self.id);
+    }
+
+    /// Returns the version that no longer gets calls.
+    pub fn enter(&self, phase: Phase) -> Option<Arc<Version>> {
+        let mut state = self.state.lock();
+        let before = std::mem::replace(&mut state.phase, phase);
+        state.publish(&self.broker, &self.id);
+        if let Phase::Live(version) = before { Some(version) } else { None }
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) {
+        let waiting = error.downcast_ref::<Waiting>();
+        let missing_secrets = waiting.iter().flat_map(|waiting| waiting.names.clone()).collect();
+        self.enter(Phase::Failed { cause: self.describe(error), missing_secrets });
+        self.report();
+    }
+
+    /// Turns new calls away, and returns the version that is left to stop.
+    pub fn close(&self) -> Option<Arc<Version>> {
+        let cause = "the host is stopping; try again when it is back".to_owned();
+        self.enter(Phase::Failed { cause, missing_secrets: Vec::new() })
+    }
+
+    /// Logs how a start went.
+    pub fn report(&self) {
+        let ServerView { name, status, error, url, .. } = self.view();
+        match (status, error) {
+            (_, None) => tracing::info!("server `{name}` is ready at {url}"),
+            (Status::NeedsAuthorization, Some(error)) => tracing::warn!("server `{name}`: {error}"),
+            (_, Some(error)) => tracing::error!("server `{name}`: {error}"),
+        }
+    }
+
+    pub fn describe(&self, error: &dyn std::fmt::Display) -> String {
+        one_line(&self.log.redact(&format!("{error:#}")))
+    }
+
+    /// Takes the route away, and with it every client's session.
+    pub fn withdraw(&self) {
+        self.broker.remove(&self.wish().definition.prefix());
+        self.gone.cancel();
+    }
+
+    pub fn view(&self) -> ServerView {
+        let state = self.state.lock();
+        let definition = &state.wish.definition;
+        let (status, error) = match &state.phase {
+            Phase::Off if !definition.enabled => (Status::Disabled, None),
+            Phase::Off => (Status::Added, None),
+            Phase::Preparing => (Status::Installing, None),
+            Phase::Failed { cause, .. } => (Status::Failed, Some(cause.clone())),
+            Phase::Live(version) => {
+                let (status, failure) = version.status();
+                (status, failure.map(|failure| self.describe(&failure)))
+            }
+        };
+        let prefix = definition.prefix();
+        ServerView {
+            name: definition.name.clone(),
+            id: self.id.clone(),
+            url: format!("{}/mcp/{prefix}/mcp", self.base_url),
+            sse_url: format!("{}/mcp/{prefix}/sse", self.base_url),
+            prefix,
+            status,
+            error,
+            file: self.file.as_ref().map(|file| file.display().to_string()),
+            file_error: state.file_error.clone(),
+            missing_secrets: state.missing_secrets(),
+            operation: (*self.unfinished.borrow() > 0).then(|| state.last_operation.clone()),
+            operation_error: state.operation_error.clone(),
+            tools: if let Phase::Live(version) = &state.phase {
+                version.server.tool_count()
+            } else {
+                None
+            },
+            log_position: self.log.position(),
+            install: state.history.current.clone(),
+            previous_install: state.history.previous.clone(),
+            definition: definition.masked(),
+        }
+    }
+}
+
+impl State {
+    fn publish(&self, broker: &Broker, id: &str) {
+        let definition @ Definition { name, enabled, settings, .. } = &self.wish.definition;
+        let unavailable = |message| Availability::Unavailable(Failure::Unavailable(message));
+        broker.route(&definition.prefix(), name, settings).set(match &self.phase {
+            Phase::Off if self.in_file.is_some() => {
+                unavailable("it is disabled; enable it in its served file".into())
+            }
+            Phase::Off if !enabled => {
+                unavailable(format!("it is disabled; run `mcpbay server enable {id}`"))
+            }
+            Phase::Off => {
+                unavailable(format!("it is not installed; run `mcpbay server install {id}`"))
+            }
+            Phase::Preparing => Availability::Preparing,
+            Phase::Failed { cause, .. } => unavailable(cause.clone()),
+            Phase::Live(version) => Availability::Serving(version.server.clone()),
+        });
+    }
+
+    fn missing_secrets(&self) -> Vec<String> {
+        match &self.phase {
+            Phase::Failed { missing_secrets, .. } => missing_secrets.clone(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Each server has a queue of operations, and one task that performs them in order.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::entry::Entry;
+use super::transitions::Turn;
+use super::{Catalog, Refusal, ServerView};
+use crate::definition::Definition;
+
+/// What an operator can ask of a server with no more words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Install,
+    Uninstall,
+    Enable,
+    Disable,
+    Restart,
+    Upgrade,
+    Rollback,
+}
+
+impl std::fmt::Display for Action {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+pub(super) enum Operation {
+    /// The first of every entry.
+    Start,
+    Act(Action),
+    Edit(Box<Definition>),
+    /// A secret that it uses has changed.
+    Refresh,
+    /// It has left its served file. What it has on disk stays.
+    Leave,
+    Purge {
+        with_data: bool,
+    },
+}
+
+impl Operation {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Start => "install".into(),
+            Self::Act(action) => action.to_string(),
+            Self::Edit(_) => "edit".into(),
+            Self::Refresh => "restart".into(),
+            Self::Leave | Self::Purge { .. } => "purge".into(),
+        }
+    }
+
+    /// Whether it makes earlier work pointless, and so need not wait for a download that hangs.
+    pub fn supersedes(&self) -> bool {
+        use Action::{Disable, Uninstall};
+        matches!(
+            self,
+            Self::Act(Uninstall | Disable) | Self::Edit(_) | Self::Leave | Self::Purge { .. }
+        )
+    }
+}
+
+pub(super) struct Order {
+    pub operation: Operation,
+    pub superseded: CancellationToken,
+    pub done: oneshot::Sender<Result<(), Refusal>>,
+}
+
+/// An operation that was accepted. It goes on whether or not anyone waits for it.
+pub struct Ticket {
+    pub(super) entry: Arc<Entry>,
+    pub(super) done: Option<oneshot::Receiver<Result<(), Refusal>>>,
+}
+
+impl Ticket {
+    pub(super) fn done(entry: Arc<Entry>) -> Self {
+        Self { entry, done: None }
+    }
+
+    /// Waits for the end. A server that was started and failed is no refusal: its status says so.
+    pub async fn outcome(&mut self) -> Result<(), Refusal> {
+        let Some(done) = self.done.take() else { return Ok(()) };
+        let message = "the server was removed meanwhile, or the host is stopping";
+        done.await.unwrap_or_else(|_| Err(Refusal::Conflict(message.into())))
+    }
+
+    pub fn server(&self) -> ServerView {
+        self.entry.view()
+    }
+}
+
+impl Catalog {
+    pub(super) async fn work(
+        self: Arc<Self>,
+        entry: Arc<Entry>,
+        mut queue: mpsc::UnboundedReceiver<Order>,
+    ) {
+        while let Some(Some(order)) = entry.gone.run_until_cancelled(queue.recv()).await {
+            let turn = Turn { catalog: &self, entry: &entry, superseded: &order.superseded };
+            let outcome = turn.perform(order.operation).await;
+            entry.conclude(&outcome);
+            // What superseded its start may have been refused in the end.
+            if entry.is_stranded() {
+                entry.submit(Operation::Start);
+            }
+            let _ = order.done.send(outcome);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What the broker gets for a server: its transports, and a way to start or reach it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::credentials::Logins;
+use crate::definition::{Definition, Remote, Settings, Strategy};
+use crate::plugin::{Kind, Plugin, Plugins};
+use crate::runtime::{Install, Job, Runtimes};
+use crate::server_log::ServerLog;
+use crate::upstream::{Failure, Origin, Provider, Tenant, Way};
+
+/// A command or an image.
+pub struct Launcher {
+    pub runtimes: Arc<Runtimes>,
+    pub id: String,
+    /// With its references resolved.
+    pub definition: Definition,
+    /// The first holds its launch recipe.
+    pub transports: Vec<Arc<Plugin>>,
+    pub log: ServerLog,
+    pub install: Install,
+}
+
+pub struct Dialer {
+    pub remote: Remote,
+    pub transports: Vec<Arc<Plugin>>,
+    pub logins: Arc<Logins>,
+}
+
+#[async_trait::async_trait]
+impl Provider for Launcher {
+    fn transports(&self) -> Result<Vec<Arc<Plugin>>, Failure> {
+        Ok(self.transports.clone())
+    }
+
+    async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
+        let Self { id, definition, transports, log, .. } = self;
+        let job = Job { server: id, definition, plugin: &transports[0], log };
+        let started = self.runtimes.start(job, &self.install, &tenant.team).await;
+        started.map(Way::Launched).map_err(|error| Failure::Unavailable(format!("{error:#}")))
+    }
+}
+
+#[async_trait::async_trait]
+impl Provider for Dialer {
+    fn transports(&self) -> Result<Vec<Arc<Plugin>>, Failure> {
+        Ok(self.transports.clone())
+    }
+
+    async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
+        let login = self.logins.of(&tenant.team, tenant.caller.as_deref());
+        Origin::new(&self.remote.url, &self.remote.headers, Some(login)).map(Way::Remote)
+    }
+}
+
+/// The plugins to try for a URL, in order. The first choice must be there; a fallback need not.
+pub fn transports_for(
+    plugins: &Plugins,
+    scheme: &str,
+    first_choice: &str,
+    settings: &Settings,
+) -> Result<Vec<Arc<Plugin>>> {
+    const HTTP: &str = Remote::STREAMABLE_HTTP;
+    const SSE: &str = Remote::SSE;
+
+    let names = match (settings.transport_plugin.as_deref(), settings.strategy, first_choice) {
+        (Some(chosen), ..) => vec![chosen],
+        (None, _, HTTP | SSE) if !["http", "https"].contains(&scheme) => {
+            let claiming = Vec::from_iter(plugins.claiming(scheme).cloned());
+            ensure!(
+                !claiming.is_empty(),
+                "no enabled transport plugin claims `{scheme}:` URLs; put one in the plugin folder"
+            );
+            return Ok(claiming);
+        }
+        (None, Some(Strategy::HttpOnly), _) => vec![HTTP],
+        (None, Some(Strategy::SseOnly), _) => vec![SSE],
+        (None, Some(Strategy::HttpFirst), _) | (None, None, HTTP) => vec![HTTP, SSE],
+        (None, Some(Strategy::SseFirst), _) | (None, None, SSE) => vec![SSE, HTTP],
+        (None, None, other) => vec![other],
+    };
+    let mut found = names.into_iter().map(|name| plugins.get(Kind::Transport, name));
+    let first = found.next().context("it names no transport")??;
+    Ok(std::iter::once(first).chain(found.flatten()).collect())
+}

@@ -1,0 +1,132 @@
+//! The values of `${NAME}` references.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use percent_encoding::percent_decode_str;
+
+use super::entry::Entry;
+use super::records::SECRETS;
+use super::{Catalog, Operation, Refusal, SecretView};
+use crate::definition::{Definition, Unresolved, is_reference_name};
+use crate::server_log::ServerLog;
+
+const OWN_VARIABLES: &str = "MCPBAY_";
+/// Linux starts no program with a longer argument or variable.
+const MAX_VALUE_BYTES: usize = 128 * 1024 - 1024;
+
+/// A server waits for these secrets.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(super) struct Waiting {
+    pub names: BTreeSet<String>,
+    message: String,
+}
+
+impl Catalog {
+    /// The stored secrets, and those that a server waits for.
+    pub fn secrets(&self) -> Result<Vec<SecretView>, Refusal> {
+        let mut secrets = BTreeMap::new();
+        for (name, _) in self.store.scan(&SECRETS, "")? {
+            secrets.insert(name.clone(), SecretView { name, is_set: true, used_by: Vec::new() });
+        }
+        let entries = self.all();
+        for name in entries.iter().flat_map(|entry| entry.missing_secrets()) {
+            let missing = SecretView { name: name.clone(), is_set: false, used_by: Vec::new() };
+            secrets.entry(name).or_insert(missing);
+        }
+        for entry in entries {
+            for name in entry.wish().definition.references() {
+                if let Some(secret) = secrets.get_mut(&name) {
+                    secret.used_by.push(entry.id.clone());
+                }
+            }
+        }
+        Ok(secrets.into_values().collect())
+    }
+
+    /// Stores a secret, and starts the servers that use it anew.
+    pub async fn set_secret(&self, name: &str, value: String) -> Result<SecretView, Refusal> {
+        if !is_reference_name(name) || is_own_variable(name) {
+            return Err(Refusal::Invalid(format!(
+                "a secret's name is letters, digits and `_`, and begins with neither a digit nor \
+                 {OWN_VARIABLES}; choose one like GITHUB_TOKEN"
+            )));
+        }
+        if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
+            return Err(Refusal::Invalid(format!(
+                "a secret is text of at most {} KiB with no NUL in it; mount a file for anything else",
+                MAX_VALUE_BYTES / 1024
+            )));
+        }
+        let is_new = self.store.get(&SECRETS, name)?.is_none_or(|stored| stored != value);
+        self.store.put(&SECRETS, name, &value).await?;
+        Ok(self.after_change(name, true, is_new))
+    }
+
+    /// Deletes a secret, and takes it from the servers that use it.
+    pub async fn remove_secret(&self, name: &str) -> Result<SecretView, Refusal> {
+        if self.store.get(&SECRETS, name)?.is_none() {
+            let message = format!("there is no secret `{name}`; `mcpbay secret list` shows them");
+            return Err(Refusal::NotFound(message));
+        }
+        self.store.remove(&SECRETS, name).await?;
+        Ok(self.after_change(name, false, true))
+    }
+
+    fn after_change(&self, name: &str, is_set: bool, is_new: bool) -> SecretView {
+        let uses = |entry: &Arc<Entry>| entry.references().contains(name);
+        let users = Vec::from_iter(self.all().into_iter().filter(uses));
+        for entry in users.iter().filter(|_| is_new) {
+            entry.submit(Operation::Refresh);
+        }
+        let used_by = users.iter().map(|entry| entry.id.clone()).collect();
+        SecretView { name: name.to_owned(), is_set, used_by }
+    }
+
+    /// Resolves the references, and keeps every secret of the result out of the server's log.
+    pub(super) fn resolve(&self, entry: &Entry, definition: &Definition) -> Result<Definition> {
+        let mut values = BTreeMap::new();
+        for name in definition.references() {
+            // Whoever can add a server must not be able to read the host's environment with it.
+            let may_inherit = entry.file.is_some() && !is_own_variable(&name);
+            let inherited = || std::env::var(&name).ok().filter(|_| may_inherit);
+            if let Some(value) = self.store.get(&SECRETS, &name)?.or_else(inherited) {
+                entry.log.hide(&value);
+                values.insert(name, value);
+            }
+        }
+        let resolved = definition.resolve(|name| values.get(name).cloned()).map_err(explain)?;
+        resolved.secrets().values().for_each(|secret| hide(&entry.log, secret));
+        resolved.check()?;
+        Ok(resolved)
+    }
+}
+
+fn is_own_variable(name: &str) -> bool {
+    name.starts_with(OWN_VARIABLES)
+}
+
+fn explain(unresolved: Unresolved) -> anyhow::Error {
+    let Unresolved::Missing(names) = &unresolved else { return unresolved.into() };
+    if let Some(own) = names.iter().find(|name| is_own_variable(name)) {
+        return anyhow!(
+            "it refers to ${{{own}}}, but the host's own variables are given to no server; use another name"
+        );
+    }
+    let commands = Vec::from_iter(names.iter().map(|name| format!("`mcpbay secret set {name}`")));
+    let message = format!("it has {unresolved}; it starts after {}", commands.join(" and "));
+    Waiting { names: names.clone(), message }.into()
+}
+
+/// A server may print a secret decoded, quoted as JSON, or without its `Bearer`.
+fn hide(log: &ServerLog, secret: &str) {
+    log.hide(secret);
+    log.hide(&percent_decode_str(secret).decode_utf8_lossy());
+    let quoted = serde_json::Value::from(secret).to_string();
+    log.hide(&quoted[1..quoted.len() - 1]);
+    if let [_scheme, token] = Vec::from_iter(secret.split_whitespace())[..] {
+        log.hide(token);
+    }
+}
