@@ -2,6 +2,7 @@
 
 mod client;
 mod messages;
+mod oauth;
 mod openapi;
 mod reply;
 mod route;
@@ -19,6 +20,7 @@ use url::Url;
 
 pub use client::Client;
 pub use messages::*;
+pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
 
@@ -45,10 +47,15 @@ impl Site for Admin {
         match request.uri().path() {
             "/readyz" => self.readiness(),
             path if path.starts_with(BASE_PATH) => self.dispatch(request).await,
-            _ => reply::error(
-                StatusCode::NOT_FOUND,
-                "nothing is served here; a server's endpoint is /mcp/{prefix}/mcp",
-            ),
+            path => {
+                let query = request.uri().query().unwrap_or_default();
+                oauth::open_page(self, path, query).await.unwrap_or_else(|| {
+                    reply::error(
+                        StatusCode::NOT_FOUND,
+                        "nothing is served here; a server's endpoint is /mcp/{prefix}/mcp",
+                    )
+                })
+            }
         }
     }
 }

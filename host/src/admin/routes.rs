@@ -8,13 +8,13 @@ use super::reply::{Json, Text};
 use super::route::{Call, Route};
 use super::{
     AddRequest, ClientKey, EditRequest, ImportRequest, LogQuery, Nothing, Patience, PurgeQuery,
-    SecretValue, ShowQuery, openapi,
+    SecretValue, ShowQuery, oauth, openapi,
 };
 use crate::catalog::{Action, Refusal, ServerView, Ticket};
 use crate::definition::entry_schema;
 
 pub fn all() -> Vec<Route> {
-    [servers(), actions(), secrets(), host()].into_iter().flatten().collect()
+    [servers(), actions(), oauth::routes(), secrets(), host()].into_iter().flatten().collect()
 }
 
 fn servers() -> Vec<Route> {

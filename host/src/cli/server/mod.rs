@@ -1,5 +1,6 @@
 //! `mcpbay server`
 
+mod authorize;
 mod changes; // The flags of `add` and `edit`.
 mod show;
 
@@ -68,6 +69,10 @@ enum Command {
     Disable { id: String },
     /// Stop a server, forget its crashes and start it
     Restart { id: String },
+    /// Log in to a remote server
+    Authorize(authorize::Args),
+    /// Forget a login, and revoke its tokens
+    Logout(authorize::Subject),
     /// Print a server's recent output
     Logs {
         id: String,
@@ -122,6 +127,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         Command::Upgrade { id } => act(&admin, &id, Action::Upgrade).await,
         Command::Rollback { id } => act(&admin, &id, Action::Rollback).await,
         Command::Uninstall { id } => act(&admin, &id, Action::Uninstall).await,
+        Command::Authorize(args) => authorize::authorize(args, &admin).await,
+        Command::Logout(subject) => authorize::log_out(subject, &admin).await,
         Command::Logs { id, follow, tail } => {
             copy_log(&admin, &id, LogQuery { from: 0, tail, follow }, std::io::stdout()).await
         }
