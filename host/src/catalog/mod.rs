@@ -31,6 +31,7 @@ use entry::Entry;
 pub use files::ServedFile;
 use operation::Operation;
 pub use operation::{Action, Ticket};
+pub use provider::transports_for;
 use records::{HISTORIES, History, SERVERS};
 pub use refusal::Refusal;
 pub use view::{Imported, Outcome, SecretView, ServerView, Status};

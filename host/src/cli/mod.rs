@@ -13,11 +13,15 @@ mod serve;
 mod server;
 mod table;
 
+use std::fs::File;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use tokio::runtime::Builder;
+use tracing::Level;
 
 use options::Options;
 
@@ -68,8 +72,15 @@ pub fn run() -> ExitCode {
 }
 
 fn start(command: Command, options: &Options) -> Result<()> {
-    log_to_stderr(options);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let mut runtime = if let Command::Connect(args) = &command {
+        start_log(args.log_level(options), args.debug_log(options)?);
+        // One client's traffic needs no more than one thread.
+        Builder::new_current_thread()
+    } else {
+        start_log(options.log_level, None);
+        Builder::new_multi_thread()
+    };
+    let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args, options).await,
@@ -89,12 +100,15 @@ fn start(command: Command, options: &Options) -> Result<()> {
     outcome
 }
 
-fn log_to_stderr(options: &Options) {
+/// Logs to standard error at `level`, and to `debug_log` in full.
+fn start_log(level: Level, debug_log: Option<File>) {
     use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
     // Libraries log URLs and headers, which may hold secrets.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
-    let lines = lines.with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines).with(ours).init();
+    let ours = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = lines.with_ansi(std::io::stderr().is_terminal()).with_filter(ours(level));
+    let details = debug_log.map(|file| fmt::layer().with_writer(file).with_ansi(false));
+    let details = details.map(|layer| layer.with_filter(ours(Level::DEBUG)));
+    tracing_subscriber::registry().with(lines).with(details).init();
 }
