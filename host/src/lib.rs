@@ -13,6 +13,7 @@ pub mod definition;
 pub mod edge;
 pub mod import;
 pub mod plugin;
+pub mod policy;
 pub mod protocol;
 pub mod runtime;
 pub mod server_log;

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use super::client::Parking;
+use super::gate::Gate;
 use super::instance::Bound;
 use super::pool::Client;
 use super::{Caller, Server};
 use crate::definition::Settings;
+use crate::policy::Rules;
 use crate::protocol::RpcError;
 use crate::upstream::Failure;
 
@@ -22,22 +24,58 @@ pub enum Availability {
     Serving(Arc<Server>),
 }
 
-#[derive(Default)]
 pub struct Route {
-    described: RwLock<(String, Settings)>,
+    description: ArcSwap<Description>,
     availability: watch::Sender<Availability>,
     pub(super) parking: Parking,
+    pub(super) gate: Arc<Gate>,
+}
+
+/// A server as the operator has set it up. An edit makes a new one.
+#[derive(Default, PartialEq)]
+pub struct Description {
+    pub prefix: String,
+    pub name: String,
+    /// As written: references are not resolved.
+    pub settings: Settings,
+}
+
+impl Description {
+    pub fn admits(&self, caller: &Caller) -> bool {
+        self.settings.admits(&caller.team) && caller.scope.admits([&self.prefix, &self.name])
+    }
+
+    pub fn rules_for<'a>(&'a self, caller: &'a Caller) -> Rules<'a> {
+        let own = caller.scope.policies_for([&self.prefix, &self.name]);
+        own.chain(&self.settings.tool_policy).collect()
+    }
 }
 
 impl Route {
-    pub(super) fn describe(&self, name: &str, settings: &Settings) {
-        let Settings { teams, sharing, .. } = settings.clone();
-        *self.described.write() =
-            (name.to_owned(), Settings { teams, sharing, ..Settings::default() });
+    pub(super) fn new(description: Description, gate: &Arc<Gate>) -> Arc<Self> {
+        Arc::new(Self {
+            description: ArcSwap::from_pointee(description),
+            availability: watch::Sender::default(),
+            parking: Parking::default(),
+            gate: gate.clone(),
+        })
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn describe(&self, description: Description) -> bool {
+        let is_news = **self.description.load() != description;
+        if is_news {
+            self.description.store(Arc::new(description));
+        }
+        is_news
+    }
+
+    pub(super) fn description(&self) -> Arc<Description> {
+        self.description.load_full()
     }
 
     pub(super) fn admits(&self, caller: &Caller) -> bool {
-        self.described.read().1.admits(&caller.team)
+        self.description.load().admits(caller)
     }
 
     /// Sessions move to a new server when they next call, or when the old one is stopped.
@@ -53,6 +91,10 @@ impl Route {
     pub(super) async fn bind(&self, client: &Client<'_>) -> Result<Bound, Failure> {
         loop {
             let server = self.server().await?;
+            // A subscription or a waiting call may have outlasted an edit of `teams`.
+            if !self.admits(client.caller) {
+                return Err(Failure::Unavailable("it is no longer open to you".to_owned()));
+            }
             match server.bind(client).await {
                 Err(_) if server.is_stopped() && !self.is_serving(&server) => {}
                 bound => return bound,
@@ -79,7 +121,7 @@ impl Route {
 
     /// What a client is told about a failure here.
     pub(super) fn explain(&self, failure: &Failure) -> RpcError {
-        let (name, settings) = &*self.described.read();
+        let Description { name, settings, .. } = &**self.description.load();
         failure.to_error(name, settings.has_one_tenant())
     }
 }

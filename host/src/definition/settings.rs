@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_TEAM;
 use crate::credentials::AuthSettings;
+use crate::policy::ToolPolicy;
 use crate::runtime::RuntimeSettings;
 
 /// An absent value takes the launch recipe's default, and then ours.
@@ -37,6 +38,10 @@ pub struct Settings {
     pub strategy: Option<Strategy>,
     /// The transport plugin to use in place of the default ones.
     pub transport_plugin: Option<String>,
+    /// Which of the server's tools are offered, and under which names.
+    pub tool_policy: Option<ToolPolicy>,
+    /// Whether a tool that is new or has changed is held back until the operator approves it.
+    pub pin_tools: Option<bool>,
     #[serde(flatten)]
     pub runtime: RuntimeSettings,
     #[serde(flatten)]
@@ -105,6 +110,10 @@ impl Settings {
         let is_one_team =
             self.teams.as_deref().is_none_or(|teams| matches!(teams, [team] if team != "*"));
         is_one_team && self.sharing != Some(Sharing::Key)
+    }
+
+    pub fn pins_tools(&self) -> bool {
+        self.pin_tools == Some(true)
     }
 
     pub fn health_check_interval(&self) -> Duration {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::{Edge, Refusal};
-use crate::broker::{Caller, Route, Session};
+use crate::broker::{Caller, Entrance, Route, Session};
 use crate::protocol::{Revision, code};
 
 pub enum Transport {
@@ -19,11 +19,17 @@ pub struct Endpoint<'a> {
     pub caller: Caller,
 }
 
-/// Finds the prefix and the transport in `/mcp/{prefix}/mcp` or `/mcp/{prefix}/sse`.
-pub fn in_path(path: &str) -> Option<(&str, Transport)> {
-    match path.strip_prefix("/mcp/")?.split_once('/')? {
-        (prefix, "mcp" | "mcp/") => Some((prefix, Transport::StreamableHttp)),
-        (prefix, "sse" | "sse/") => Some((prefix, Transport::HttpSse)),
+/// Reads `/mcp/{prefix}/mcp`, `/mcp` or `/search/mcp`, or one of them with `sse` at its end.
+pub fn in_path(path: &str) -> Option<(Entrance<'_>, Transport)> {
+    let (before, last) = path.strip_suffix('/').unwrap_or(path).rsplit_once('/')?;
+    let entrance = match before {
+        "" => Entrance::Aggregate,
+        "/search" => Entrance::Search,
+        _ => Entrance::Server(before.strip_prefix("/mcp/")?),
+    };
+    match last {
+        "mcp" => Some((entrance, Transport::StreamableHttp)),
+        "sse" => Some((entrance, Transport::HttpSse)),
         _ => None,
     }
 }

@@ -32,7 +32,7 @@ impl Keys {
 
     /// Reads the keys from the data folder, and makes those that are not there yet.
     pub(super) fn load(data_dir: &Path, admin_key: Option<String>) -> Result<Self> {
-        let caller = |id: &str| Caller { id: id.into(), team: DEFAULT_TEAM.into() };
+        let caller = |id: &str| Caller::new(id, DEFAULT_TEAM);
         let admin = match admin_key {
             Some(key) => key.trim().to_owned(),
             None => read_or_make(data_dir, Self::ADMIN_FILE)?,

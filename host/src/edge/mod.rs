@@ -64,9 +64,9 @@ impl Edge {
 
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let path = request.uri().path();
-        if let Some((prefix, transport)) = endpoint::in_path(path) {
+        if let Some((entrance, transport)) = endpoint::in_path(path) {
             let caller = self.keys.caller(request.headers(), self.options.allow_anonymous)?;
-            let route = self.broker.find(prefix, &caller).ok_or_else(|| {
+            let route = self.broker.find(entrance, &caller).ok_or_else(|| {
                 let problem =
                     "no server has this prefix; `mcpbay server list` shows those that there are";
                 Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, problem)

@@ -33,6 +33,14 @@ impl Json {
         Self(serde_json::to_string(&value).expect("our own values are all JSON").into())
     }
 
+    pub fn array(items: impl IntoIterator<Item = Json>) -> Self {
+        let mut text = String::from("[");
+        for item in items {
+            text.extend([if text.len() > 1 { "," } else { "" }, item.text()]);
+        }
+        Self((text + "]").into())
+    }
+
     pub(super) fn within(source: &ByteString, value: &RawValue) -> Self {
         Self(source.slice_ref(value.get()))
     }
@@ -52,6 +60,11 @@ impl Json {
 
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         self.read::<Text>().map(|text| text.0)
+    }
+
+    /// Like `as_str`, for a string that must outlive this value.
+    pub fn as_shared_str(&self) -> Option<ByteString> {
+        Some(self.read::<Text>()?.within(&self.0))
     }
 
     pub fn is_object(&self) -> bool {

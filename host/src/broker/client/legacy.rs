@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::session::Profile;
 use super::{Ending, Session, legacy_to_modern};
-use crate::broker::Outbox;
+use crate::broker::gate::Incoming;
 use crate::broker::instance::{Bound, Exchange};
+use crate::broker::{Caller, Outbox, Route};
 use crate::protocol::headers::Headers;
 use crate::protocol::{
     Era, Json, Object, Request, Revision, RpcError, code, downgrade, method, modern,
@@ -13,6 +14,29 @@ use crate::protocol::{
 use crate::upstream::{CallEvent, Cancellation};
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
+
+/// A session's request, at the gate.
+pub(super) struct LegacyRequest<'a> {
+    pub session: &'a Arc<Session>,
+    pub request: Request,
+    pub cancellation: &'a Arc<Cancellation>,
+}
+
+impl Incoming for LegacyRequest<'_> {
+    const ERA: Era = Era::Legacy;
+
+    fn caller(&self) -> &Caller {
+        self.session.caller()
+    }
+
+    fn request(&mut self) -> &mut Request {
+        &mut self.request
+    }
+
+    fn forward(self, _: &Arc<Route>, outbox: &Arc<Outbox>) -> impl Future<Output = Ending> + Send {
+        self.session.serve(self.request, outbox, self.cancellation)
+    }
+}
 
 /// A legacy request on its way to a server.
 pub(super) struct LegacyCall<'a> {

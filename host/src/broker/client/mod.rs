@@ -17,4 +17,4 @@ pub use session::Session;
 pub use sessions::Sessions;
 
 /// How a request ended: with the server's answer, or without one.
-type Ending = Result<crate::protocol::Outcome, crate::upstream::Failure>;
+pub type Ending = Result<crate::protocol::Outcome, crate::upstream::Failure>;

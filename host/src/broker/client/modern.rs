@@ -1,10 +1,13 @@
 //! A modern client's request: its checks, and the way to a modern server.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use http::HeaderMap;
 
 use super::{Ending, listen, modern_to_legacy};
+use crate::broker::gate::{self, Incoming};
 use crate::broker::instance::{Bound, Exchange};
 use crate::broker::pool::Client;
 use crate::broker::{Caller, Outbox, Route};
@@ -45,8 +48,16 @@ impl ModernRequest {
     /// What comes before the response goes to `outbox`. Dropping the future cancels the call.
     pub async fn serve(self, route: Arc<Route>, outbox: Arc<Outbox>) -> Response {
         let id = self.request.id.clone();
-        let ending = self.dispatch(&route, &outbox).await;
-        Response { id, outcome: ending.unwrap_or_else(|failure| Err(route.explain(&failure))) }
+        let enrolled = route.gate.sessionless.enroll(&self.caller);
+        let mut passing = std::pin::pin!(gate::pass(self, &route, &outbox));
+        let outcome = poll_fn(|context| match enrolled.dismissal.poll_cancelled(context) {
+            Poll::Pending => passing.as_mut().poll(context),
+            Poll::Ready(()) => Poll::Ready(Err(RpcError::new(
+                code::REFUSED,
+                "this caller's access has ended; ask the operator for a key, or sign in again",
+            ))),
+        });
+        Response { id, outcome: outcome.await }
     }
 
     pub(super) fn client(&self) -> Client<'_> {
@@ -136,6 +147,30 @@ impl ModernRequest {
                 }
             }
         }
+    }
+}
+
+impl Incoming for ModernRequest {
+    const ERA: Era = Era::Modern;
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    fn request(&mut self) -> &mut Request {
+        &mut self.request
+    }
+
+    fn forget_headers(&mut self) {
+        self.param_headers = None;
+    }
+
+    fn forward(
+        self,
+        route: &Arc<Route>,
+        outbox: &Arc<Outbox>,
+    ) -> impl Future<Output = Ending> + Send {
+        self.dispatch(route, outbox)
     }
 }
 

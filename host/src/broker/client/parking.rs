@@ -54,6 +54,10 @@ impl Parking {
         self.take_if(caller, state, |parked| is_repetition(&parked.exchange.request, retry))
     }
 
+    pub fn dismiss(&self, is_over: impl Fn(&Caller) -> bool) {
+        self.0.lock().retain(|caller, _| !is_over(caller));
+    }
+
     fn take_if(
         &self,
         caller: &Caller,

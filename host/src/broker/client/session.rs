@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::asks::{Asker, Asks};
+use super::legacy::LegacyRequest;
 use super::streams::Streams;
 use super::{ModernRequest, Sessions};
 use crate::broker::instance::{Bound, Listener, Seated};
 use crate::broker::pool::Client;
-use crate::broker::{Caller, Outbox, Route, Server};
+use crate::broker::{Caller, Outbox, Route, Server, gate};
 use crate::protocol::{
     Era, Json, LogLevel, Message, Notification, Object, Request, Response, Revision, RpcError,
     capabilities, code, method, modern,
@@ -149,8 +150,8 @@ impl Session {
             };
             let mut serving = std::pin::pin!(async {
                 if !modern::is_marked(&request.params) {
-                    let ending = session.serve(request, &outbox, cancellation).await;
-                    return ending.unwrap_or_else(|failure| Err(session.route.explain(&failure)));
+                    let request = LegacyRequest { session, request, cancellation };
+                    return gate::pass(request, &session.route, &outbox).await;
                 }
                 let mut request = ModernRequest::new(session.caller.clone(), request, None)?;
                 request.cancellation = Some(cancellation.clone());
@@ -195,7 +196,8 @@ impl Session {
                 method::PROGRESS => {
                     params.get("progressToken").is_some_and(|it| state.asks.expects_progress(it))
                 }
-                _ => true,
+                // Some servers run a request that has no id, and policy has not seen this one.
+                other => other.starts_with("notifications/"),
             };
             instance.filter(|_| is_for_server)
         };

@@ -1,0 +1,87 @@
+//! What other parts may do with the requests that pass the gate.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytestring::ByteString;
+
+use crate::broker::{Caller, Description};
+use crate::protocol::{Era, Object, Outcome, RpcError};
+
+/// One request of a client. Its method and tool are the client's text, of any length.
+pub struct Visit {
+    pub caller: Caller,
+    /// Absent where the aggregate answers by itself, or finds no server for the request.
+    pub server: Option<Arc<Description>>,
+    pub method: ByteString,
+    /// Of a `tools/call`: the name that the server receives, or would have.
+    pub tool: Option<ByteString>,
+    pub era: Era,
+    pub is_aggregated: bool,
+}
+
+/// What a watcher keeps from the beginning of a request to its end.
+pub type Note = Option<Box<dyn Any + Send + Sync>>;
+
+/// Sees every request, refused ones included. It runs on the request's task, and must not block.
+pub trait Watcher: Send + Sync {
+    /// May change `_meta`. An error is the request's answer.
+    fn begin(&self, visit: &Visit, params: &mut Object, note: &mut Note) -> Result<(), RpcError>;
+
+    /// Follows every `begin`. There is no outcome if the request was cancelled.
+    fn end(&self, visit: &Visit, note: Note, outcome: Option<&Outcome>, took: Duration);
+}
+
+/// Sees the tool calls that policy has let through. An error is the call's answer.
+#[async_trait::async_trait]
+pub trait Filter: Send + Sync {
+    /// If it changes `name`, policy is asked again.
+    async fn call(&self, visit: &Visit, params: &mut Object) -> Result<(), RpcError>;
+
+    /// `params` are those that the server got.
+    async fn result(
+        &self,
+        visit: &Visit,
+        params: &Object,
+        outcome: &mut Outcome,
+    ) -> Result<(), RpcError>;
+}
+
+/// Calls pass these from first to last, and results from last to first.
+pub type Chain = Arc<[Arc<dyn Filter>]>;
+
+pub trait Filters: Send + Sync {
+    /// It is asked at every tool call. An error refuses the call.
+    fn chain_for(&self, server: &Description) -> Result<Option<Chain>, RpcError>;
+}
+
+/// Tells the watcher how a visit ended, even if it is dropped on the way.
+pub(super) struct Watch<'a> {
+    pub visit: Visit,
+    watching: Option<(&'a dyn Watcher, Instant)>,
+    note: Note,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(visit: Visit, watcher: Option<&'a dyn Watcher>) -> Self {
+        Self { visit, watching: watcher.map(|watcher| (watcher, Instant::now())), note: None }
+    }
+
+    pub fn begin(&mut self, params: &mut Object) -> Result<(), RpcError> {
+        let Some((watcher, _)) = self.watching else { return Ok(()) };
+        watcher.begin(&self.visit, params, &mut self.note)
+    }
+
+    pub fn end(&mut self, outcome: Option<&Outcome>) {
+        if let Some((watcher, began)) = self.watching.take() {
+            watcher.end(&self.visit, self.note.take(), outcome, began.elapsed());
+        }
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.end(None);
+    }
+}

@@ -1,0 +1,87 @@
+//! Tool policy, applied to calls and to lists.
+
+use bytestring::ByteString;
+
+use crate::broker::{Caller, Description};
+use crate::policy::{Rules, fold};
+use crate::protocol::{Json, List, Object, Request, RpcError, code, method};
+use crate::text::one_line;
+
+/// Makes `tool`, which the client wrote, the name that the server knows, and checks it.
+pub fn admit(
+    server: &Description,
+    caller: &Caller,
+    request: &mut Request,
+    tool: &mut Option<ByteString>,
+) -> Result<(), RpcError> {
+    let rules = server.rules_for(caller);
+    if rules.is_empty() && !server.settings.pins_tools() {
+        return Ok(());
+    }
+    if request.method != method::CALL_TOOL {
+        let guarded = [method::CALL_TOOL, List::Tools.method()];
+        let is_disguised =
+            request.method != List::Tools.method() && guarded.contains(&&*fold(&request.method));
+        return if is_disguised {
+            Err(RpcError::method_not_found(&request.method))
+        } else {
+            Ok(())
+        };
+    }
+    let shown = tool.clone().ok_or_else(unnamed)?;
+    let real = rules.tool_behind(&shown).ok_or_else(|| denied(server, &shown))?;
+    if real != &*shown {
+        request.params.set("name", real);
+        *tool = Some(real.into());
+    }
+    if rules.permit(real) { Ok(()) } else { Err(denied(server, &shown)) }
+}
+
+/// Checks a name that a filter has put in the place of one that was admitted.
+pub fn admit_again(
+    server: &Description,
+    caller: &Caller,
+    tool: Option<&str>,
+) -> Result<(), RpcError> {
+    let tool = tool.ok_or_else(unnamed)?;
+    if server.rules_for(caller).permit(tool) { Ok(()) } else { Err(denied(server, tool)) }
+}
+
+/// Some JSON readers, Go's for one, take `Name` for `name`, and would act on what we never saw.
+pub fn refuse_lookalikes(params: &Object) -> Result<(), RpcError> {
+    let is_lookalike = |key: &str| {
+        !matches!(key, "name" | "arguments" | "_meta" | "requestState")
+            && matches!(&*fold(key).replace('_', ""), "name" | "arguments" | "requeststate")
+    };
+    match params.iter().find(|(key, _)| is_lookalike(key)) {
+        None => Ok(()),
+        Some((key, _)) => Err(RpcError::new(
+            code::INVALID_PARAMS,
+            format!("`params` has the misspelt member `{}`; remove it", one_line(key)),
+        )),
+    }
+}
+
+/// Leaves in a page of tools those that are offered, under the names that clients see.
+pub fn thin(page: &mut Object, rules: &Rules, is_approved: impl Fn(&Object) -> bool) {
+    let offer = |tool: &Json| {
+        let tool = tool.object().filter(&is_approved)?;
+        let shown = Json::from(rules.offered_as(&tool.str("name")?)?);
+        Some(Json::from(tool.with("name", shown)))
+    };
+    let tools = page.get("tools").and_then(Json::items).unwrap_or_default();
+    page.set("tools", Json::array(tools.iter().filter_map(offer)));
+}
+
+fn unnamed() -> RpcError {
+    RpcError::new(code::INVALID_PARAMS, "`name` must be a string")
+}
+
+fn denied(server: &Description, tool: &str) -> RpcError {
+    let (server, tool) = (&server.name, one_line(tool));
+    let problem = format!(
+        "server `{server}`: policy does not offer you the tool `{tool}`; use a listed one, or ask \
+         the operator"
+    );
+    RpcError::new(code::REFUSED, problem)
+}
