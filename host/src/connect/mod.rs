@@ -149,7 +149,7 @@ impl Connect {
         let broker = Broker::new(1, Duration::MAX);
         let route = broker.route(ID, &self.name, &self.settings);
         route.set(Availability::Serving(self.server.clone()));
-        let caller = Caller { id: "client".into(), team: DEFAULT_TEAM.into() };
+        let caller = Caller::new("client", DEFAULT_TEAM);
         let session =
             broker.sessions.open(route, caller).map_err(|error| anyhow!(error.message()))?;
         stdio::serve(Relay::new(self.clone(), session, fails_fast)).await
