@@ -15,6 +15,7 @@ use super::version::Version;
 use super::{Catalog, Operation, Refusal, ServerView, Status, Ticket};
 use crate::broker::{Availability, Broker};
 use crate::definition::Definition;
+use crate::runtime::RuntimeKind;
 use crate::server_log::ServerLog;
 use crate::text::one_line;
 use crate::upstream::Failure;
@@ -122,6 +123,13 @@ impl Entry {
 
     pub fn is_stranded(&self) -> bool {
         self.is_preparing() && *self.unfinished.borrow() == 0
+    }
+
+    pub fn may_lack_its_engine(&self) -> bool {
+        let state = self.state.lock();
+        let runtime = state.history.current.as_ref().map(|install| install.runtime);
+        runtime == Some(RuntimeKind::Docker)
+            && matches!(&state.phase, Phase::Failed { missing_secrets, .. } if missing_secrets.is_empty())
     }
 
     pub fn missing_secrets(&self) -> Vec<String> {

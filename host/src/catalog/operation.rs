@@ -1,15 +1,20 @@
 //! Each server has a queue of operations, and one task that performs them in order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::entry::Entry;
 use super::transitions::Turn;
 use super::{Catalog, Refusal, ServerView};
 use crate::definition::Definition;
+
+/// How often a container is tried again, 2, 4, 8… seconds apart: at boot its engine may be late.
+const RETRIES: u32 = 8;
 
 /// What an operator can ask of a server with no more words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -35,7 +40,7 @@ pub(super) enum Operation {
     Start,
     Act(Action),
     Edit(Box<Definition>),
-    /// A secret that it uses has changed.
+    /// Something that it depends on, such as a secret, may have changed.
     Refresh,
     /// It has left its served file. What it has on disk stays.
     Leave,
@@ -100,7 +105,19 @@ impl Catalog {
         entry: Arc<Entry>,
         mut queue: mpsc::UnboundedReceiver<Order>,
     ) {
-        while let Some(Some(order)) = entry.gone.run_until_cancelled(queue.recv()).await {
+        let mut retries = (1..=RETRIES).map(|retry| Duration::from_secs(1 << retry));
+        loop {
+            let delay = if entry.may_lack_its_engine() { retries.next() } else { None };
+            let next = timeout(delay.unwrap_or(Duration::MAX), queue.recv());
+            let order = match entry.gone.run_until_cancelled(next).await {
+                Some(Ok(Some(order))) => order,
+                Some(Err(_elapsed)) => {
+                    entry.submit(Operation::Refresh);
+                    let Some(order) = queue.recv().await else { return };
+                    order
+                }
+                _ => return,
+            };
             let turn = Turn { catalog: &self, entry: &entry, superseded: &order.superseded };
             let outcome = turn.perform(order.operation).await;
             entry.conclude(&outcome);

@@ -11,6 +11,7 @@ use super::{Action, Catalog, Operation, Refusal};
 use crate::definition::Definition;
 use crate::runtime::Install;
 use crate::store::Batch;
+use crate::upstream::Failure;
 
 pub(super) struct Turn<'a> {
     pub catalog: &'a Catalog,
@@ -107,6 +108,15 @@ impl Turn<'_> {
             }
         };
         let new_history = history.clone().after_install(version.install.clone());
+        // Locked code is given up only for code that works, so that undoing an edit finds it again.
+        let drops_code = history.installs().any(|old| old.locked && !new_history.holds(old));
+        if drops_code && version.install.is_some() {
+            match self.try_out(&version).await? {
+                Ok(()) => return self.switch_to(version, &wish, new_history).await,
+                Err(failure) => self.entry.fail(&failure.into()),
+            }
+            return Ok(());
+        }
         if new_history != history
             && let Err(refusal) = self.save(&wish, new_history.clone()).await
         {
@@ -123,7 +133,7 @@ impl Turn<'_> {
             tracing::warn!("server `{}` gave no lists: {failure}", self.entry.name());
         }
         self.entry.report();
-        if history.installs().any(|old| !new_history.holds(old)) {
+        if drops_code {
             self.prune().await;
         }
         Ok(())
@@ -181,16 +191,19 @@ impl Turn<'_> {
         let built =
             self.unless_superseded(self.catalog.build(self.entry, definition, code)).await?;
         let candidate = built.map_err(|error| unchanged(self.entry.describe(&error)))?;
-        let verified = self.unless_superseded(self.catalog.verify(&candidate)).await;
-        match verified.and_then(|verified| {
-            verified.map_err(|failure| unchanged(self.entry.describe(&failure)))
-        }) {
-            Ok(()) => Ok(candidate),
-            Err(refusal) => {
-                self.discard(&candidate).await;
-                Err(refusal)
-            }
+        self.try_out(&candidate)
+            .await?
+            .map_err(|failure| unchanged(self.entry.describe(&failure)))?;
+        Ok(candidate)
+    }
+
+    /// Makes the handshake with a version that gets no calls yet, and discards it unless it passes.
+    async fn try_out(&self, candidate: &Version) -> Result<Result<(), Failure>, Refusal> {
+        let verified = self.unless_superseded(self.catalog.verify(candidate)).await;
+        if !matches!(verified, Ok(Ok(()))) {
+            self.discard(candidate).await;
         }
+        verified
     }
 
     async fn switch_to(&self, candidate: Arc<Version>, wish: &Wish, history: History) -> Outcome {

@@ -1,5 +1,7 @@
 //! `mcpbay schema`
 
+use std::io::{self, Write};
+
 use anyhow::Result;
 
 use super::Options;
@@ -9,6 +11,5 @@ use crate::definition::entry_schema;
 pub struct Args {}
 
 pub async fn run(_args: Args, _options: &Options) -> Result<()> {
-    println!("{:#}", entry_schema().as_value());
-    Ok(())
+    Ok(writeln!(io::stdout(), "{:#}", entry_schema().as_value())?)
 }

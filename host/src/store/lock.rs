@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,15 @@ impl FolderLock {
         let file = File::create(&path).with_context(|| {
             format!("cannot write in the data folder {folder:?}; fix that, or pass --data-dir")
         })?;
-        match file.try_lock() {
+        let mut locked = file.try_lock();
+        // A command that looks for the host holds the lock for a moment.
+        for _ in 0..10 {
+            if locked.is_err() {
+                std::thread::sleep(Duration::from_millis(50));
+                locked = file.try_lock();
+            }
+        }
+        match locked {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
                 let who = holder(folder).map(|h| format!(" (process {}, {})", h.pid, h.url));

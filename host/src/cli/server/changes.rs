@@ -96,6 +96,11 @@ impl Changes {
                 import::read(plugins, &import::read_file(file)?, &ImporterOptions::default()).await;
             entry = entry_of(&pick(config.with_context(|| format!("cannot use {file:?}"))?, name)?);
         }
+        for key in &self.unset {
+            let (parent, last) = parent_of(&mut entry, key)?;
+            let removed = parent.shift_remove(last);
+            ensure!(removed.is_some(), "the entry has no `{key}`; `mcpbay server show` prints it");
+        }
         self.retarget(&mut entry)?;
         self.adjust(&mut entry)?;
         pick(import::read_entry(plugins, name, &entry.into()).await?, name)
@@ -130,11 +135,6 @@ impl Changes {
     }
 
     fn adjust(&self, entry: &mut Entry) -> Result<()> {
-        for key in &self.unset {
-            let (parent, last) = parent_of(entry, key)?;
-            let removed = parent.shift_remove(last);
-            ensure!(removed.is_some(), "the entry has no `{key}`; `mcpbay server show` prints it");
-        }
         if let Some(prefix) = &self.prefix {
             entry.insert("prefix".into(), json!(prefix));
         }
