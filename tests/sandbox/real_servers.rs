@@ -15,7 +15,13 @@ fn site_with_tools(machine: Machine) -> Site {
     let site = machine.site();
     let (node, uv) = (tools::node(), site.copy(&tools::uv(), "uv/bin/uv"));
     let node = match node.parent().and_then(Path::parent) {
-        Some(prefix) if !prefix.starts_with("/usr") => site.copy(prefix, "node").join("bin/node"),
+        Some(prefix) if !prefix.starts_with("/usr") => {
+            // The copy would still look for this file in the original's folder.
+            let copy = site.copy(prefix, "node").join("bin/node");
+            fs::rename(&copy, copy.with_extension("real")).unwrap();
+            let script = "#!/bin/sh\nOPENSSL_CONF=/dev/null exec \"$0.real\" \"$@\"\n";
+            site.write_program("tools/node/bin/node", script)
+        }
         _ => node,
     };
     let [node, uv] = [&node, &uv].map(|program| program.parent().unwrap().display());

@@ -19,6 +19,8 @@ use crate::runtime::{DownloadSettings, Install, Job, Recipe, paths};
 use crate::server_log::ServerLog;
 
 const DEADLINE: Duration = Duration::from_secs(20 * 60);
+/// Registry settings for all of a machine's users.
+const MACHINE_CONFIGS: [&str; 4] = ["/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip", "/etc/uv"];
 const MAX_REPORT_BYTES: u64 = 32 << 20;
 
 /// What the steps of one install share.
@@ -49,6 +51,7 @@ pub async fn run(
     view.own(home.path(), true);
     programs.iter().for_each(|program| programs::show(program, &search, &mut view));
     downloads.paths().iter().for_each(|path| view.show(path));
+    MACHINE_CONFIGS.iter().for_each(|path| view.show(path.as_ref()));
     for (name, content) in &downloads.home_files {
         let file = home.path().join(name);
         fs::create_dir_all(file.parent().unwrap_or(home.path()))?;

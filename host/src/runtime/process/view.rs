@@ -15,9 +15,9 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /run/cu
 /// The rest of /etc holds secrets that the host's user may be able to read.
 const IN_ETC: &str = "alternatives ca-certificates crypto-policies debian_version fonts gai.conf \
     gitconfig group host.conf hosts ld.so.cache localtime mime.types nsswitch.conf os-release \
-    passwd perl php pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf protocols \
-    resolv.conf services ssh/ssh_config ssh/ssh_known_hosts ssl/cert.pem ssl/certs \
-    ssl/openssl.cnf static timezone";
+    passwd perl php pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf \
+    pki/tls/openssl.d protocols resolv.conf services ssh/ssh_config ssh/ssh_known_hosts \
+    ssl/cert.pem ssl/certs ssl/openssl.cnf static timezone";
 const IN_ETC_BY_PREFIX: [&str; 4] = ["chromium", "java", "ld-musl", "python"];
 /// Whoever reaches one of these can leave any sandbox.
 const ENGINES: &str = "/run/docker.sock /run/docker /run/containerd /run/podman /run/dbus \
