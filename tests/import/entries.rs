@@ -75,6 +75,8 @@ fn a_repeated_name_is_a_clash_unless_the_entries_agree() {
     };
     check(&twice("x"), json!({"command": ["x"]}));
     assert_mentions(&dry_run(twice("y")).failure(), &["server `a`", "rename"]);
+    let alike = config(json!({"A b": {"command": "x"}, "a-b": {"command": "y"}}));
+    assert_mentions(&dry_run(alike).failure(), &["server `a-b`", "`prefix`"]);
 }
 
 #[test]

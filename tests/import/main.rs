@@ -7,6 +7,7 @@ mod entries; // Keys, settings and references.
 mod export;
 mod limits;
 mod mutations; // No input traps a plugin.
+mod plugins; // Which importer reads a text.
 mod registry;
 mod storing;
 mod support;

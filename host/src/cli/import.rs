@@ -1,5 +1,6 @@
 //! `mcpbay import`
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -39,6 +40,9 @@ pub struct Args {
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
     let mut imported = read(&args, options).await?;
+    if args.dry_run {
+        foresee_clashes(&mut imported);
+    }
     imported.warnings.extend(imported.servers.iter().filter_map(far_reaching_rights));
     imported.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     imported.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
@@ -74,6 +78,16 @@ async fn read(args: &Args, options: &Options) -> Result<Imported> {
         }
     }
     Ok(imported)
+}
+
+/// The host would refuse these, and a dry run does not ask it.
+fn foresee_clashes(imported: &mut Imported) {
+    let mut prefixes = HashSet::new();
+    for server in imported.servers.extract_if(.., |server| !prefixes.insert(server.prefix())) {
+        let message =
+            format!("an earlier entry has the prefix `{}`; set another `prefix`", server.prefix());
+        imported.problems.push(Note { server: Some(server.name), message });
+    }
 }
 
 /// A snippet from anywhere can hold our own settings.

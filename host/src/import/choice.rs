@@ -39,15 +39,11 @@ pub async fn read(plugins: &Plugins, text: &str, options: &ImporterOptions) -> R
     for name in &options.trust_importer {
         candidates.push(named(plugins, name)?);
     }
-    let mut unasked = Vec::new();
-    for plugin in plugins.of_kind(Kind::Importer) {
-        if options.trust_importer.iter().any(|name| name == plugin.name()) {
-        } else if is_default(plugins, plugin.name()) {
-            candidates.push(plugin.clone());
-        } else {
-            unasked.push(plugin.name());
-        }
-    }
+    let is_trusted = |name: &str| options.trust_importer.iter().any(|trusted| trusted == name);
+    let others = plugins.of_kind(Kind::Importer).filter(|plugin| !is_trusted(plugin.name()));
+    let (defaults, unasked): (Vec<_>, Vec<_>) =
+        others.cloned().partition(|plugin| plugins.is_default(plugin.name()));
+    candidates.extend(defaults);
 
     let mut unsure = Vec::new();
     for plugin in &candidates {
@@ -73,10 +69,6 @@ pub async fn read(plugins: &Plugins, text: &str, options: &ImporterOptions) -> R
     Err(attempts.into_error(advice(plugins, &unasked)))
 }
 
-fn is_default(plugins: &Plugins, name: &str) -> bool {
-    plugins.list().iter().any(|plugin| plugin.name == name && plugin.source == "default")
-}
-
 fn named(plugins: &Plugins, name: &str) -> Result<Arc<Plugin>> {
     match plugins.get(Kind::Importer, name) {
         Ok(plugin) => Ok(plugin),
@@ -85,13 +77,13 @@ fn named(plugins: &Plugins, name: &str) -> Result<Arc<Plugin>> {
 }
 
 /// Names the importers that had no chance.
-fn advice(plugins: &Plugins, unasked: &[&str]) -> String {
+fn advice(plugins: &Plugins, unasked: &[Arc<Plugin>]) -> String {
     let disabled = plugins
         .list()
         .into_iter()
         .filter(|plugin| plugin.kind == Some(Kind::Importer) && plugin.status == "disabled");
     let disabled = disabled.map(|plugin| format!("; `--disable-plugin {}` is set", plugin.name));
-    let unasked = unasked.iter().map(|name| {
+    let unasked = unasked.iter().map(|plugin| plugin.name()).map(|name| {
         format!(
             "; the plugin `{name}` reads it only with `--importer` or `--trust-importer {name}`"
         )
