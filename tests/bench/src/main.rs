@@ -5,6 +5,7 @@ mod echo; // The server behind every gateway.
 mod figures;
 mod footprint; // Rows that measure memory and start-up.
 mod gateway; // Starts mcpbay and its peers.
+mod importing; // The row that measures reading a config.
 mod load; // The clients.
 mod report;
 mod rows; // The table of rows and targets.
@@ -25,11 +26,9 @@ use figures::Figures;
 use report::Report;
 use rows::Row;
 
-const TARGET_MISSED: u8 = 3;
-
 /// Measures mcpbay beside other gateways, and prints Markdown tables.
 ///
-/// The exit status is 1 if a row failed, or else 3 if a target was missed.
+/// The exit status is 1 if a row failed or a target was missed.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Cli {
@@ -83,10 +82,8 @@ async fn main() -> Result<ExitCode> {
     } else {
         let report = measure(cli.choose_rows()?, cli.repeats);
         print!("{report}");
-        if report.has_failure() {
+        if report.has_failure() || report.has_miss() {
             return Ok(ExitCode::FAILURE);
-        } else if report.has_miss() {
-            return Ok(TARGET_MISSED.into());
         }
     }
     Ok(ExitCode::SUCCESS)

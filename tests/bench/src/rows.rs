@@ -4,6 +4,7 @@ use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
 use crate::gateway::Gateway::{self, Direct, McpProxy, Mcpbay, Nginx, Supergateway};
+use crate::importing;
 use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
 use crate::wake::{self, RealServer};
@@ -18,6 +19,7 @@ pub enum Work {
     Calls(Calls),
     Footprint(Probe),
     Wake(RealServer),
+    Import,
 }
 
 /// How many clients, and how many bytes of text each call sends and gets back.
@@ -78,6 +80,8 @@ pub fn all() -> Vec<Row> {
 
         waking("wake server-everything", RealServer::Everything),
         waking("wake mcp-server-time",   RealServer::Time),
+
+        Row { name: "import", work: Work::Import, targets: vec![at_most(importing::RATIO, 12.0)] },
     ]
 }
 

@@ -48,6 +48,7 @@ impl Order {
             match row.context("no such row")?.work {
                 Work::Calls(calls) => calls.measure(settings).await,
                 Work::Footprint(probe) => probe.measure(settings).await,
+                Work::Import => crate::importing::measure(settings),
                 Work::Wake(server) => server.measure(settings).await,
             }
         };
