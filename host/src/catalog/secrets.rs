@@ -88,16 +88,17 @@ impl Catalog {
     /// Resolves the references, and keeps every secret of the result out of the server's log.
     pub(super) fn resolve(&self, entry: &Entry, definition: &Definition) -> Result<Definition> {
         let mut values = BTreeMap::new();
-        for name in definition.references() {
-            // Whoever can add a server must not be able to read the host's environment with it.
-            let may_inherit = entry.file.is_some() && !is_own_variable(&name);
+        // Whoever can add a server must not be able to read the host's environment with it.
+        let may_inherit = entry.file.is_some();
+        for name in definition.references().into_iter().filter(|name| !is_own_variable(name)) {
             let inherited = || std::env::var(&name).ok().filter(|_| may_inherit);
             if let Some(value) = self.store.get(&SECRETS, &name)?.or_else(inherited) {
                 entry.log.hide(&value);
                 values.insert(name, value);
             }
         }
-        let resolved = definition.resolve(|name| values.get(name).cloned()).map_err(explain)?;
+        let resolved = definition.resolve(|name| values.get(name).cloned());
+        let resolved = resolved.map_err(|unresolved| explain(unresolved, may_inherit))?;
         resolved.secrets().values().for_each(|secret| hide(&entry.log, secret));
         resolved.check()?;
         Ok(resolved)
@@ -108,7 +109,7 @@ fn is_own_variable(name: &str) -> bool {
     name.starts_with(OWN_VARIABLES)
 }
 
-fn explain(unresolved: Unresolved) -> anyhow::Error {
+fn explain(unresolved: Unresolved, may_inherit: bool) -> anyhow::Error {
     let Unresolved::Missing(names) = &unresolved else { return unresolved.into() };
     if let Some(own) = names.iter().find(|name| is_own_variable(name)) {
         return anyhow!(
@@ -116,7 +117,8 @@ fn explain(unresolved: Unresolved) -> anyhow::Error {
         );
     }
     let commands = Vec::from_iter(names.iter().map(|name| format!("`mcpbay secret set {name}`")));
-    let message = format!("it has {unresolved}; it starts after {}", commands.join(" and "));
+    let other_way = if may_inherit { ", or start the host with that variable" } else { "" };
+    let message = format!("it has {unresolved}; run {}{other_way}", commands.join(" and "));
     Waiting { names: names.clone(), message }.into()
 }
 

@@ -14,7 +14,7 @@ mod server;
 mod table;
 
 use std::fs::File;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -64,11 +64,19 @@ pub fn run() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     match start(command, &options) {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(is_broken_pipe) => {
+            ExitCode::FAILURE
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_broken_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 fn start(command: Command, options: &Options) -> Result<()> {
@@ -106,8 +114,8 @@ fn start_log(level: Level, debug_log: Option<File>) {
 
     // Libraries log URLs and headers, which may hold secrets.
     let ours = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let lines = lines.with_ansi(std::io::stderr().is_terminal()).with_filter(ours(level));
+    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = lines.with_ansi(io::stderr().is_terminal()).with_filter(ours(level));
     let details = debug_log.map(|file| fmt::layer().with_writer(file).with_ansi(false));
     let details = details.map(|layer| layer.with_filter(ours(Level::DEBUG)));
     tracing_subscriber::registry().with(lines).with(details).init();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::cli::Options;
-use crate::definition::{Definition, entry_schema};
+use crate::definition::{Definition, Target, entry_schema};
 use crate::import::registry::{self, RegistryOptions};
 use crate::import::{self, Imported, ImporterOptions};
 use crate::plugin::Plugins;
@@ -60,7 +60,7 @@ impl Changes {
             || self.file.is_some()
             || !self.words.is_empty()
         {
-            return self.read(Entry::new(), name, &plugins).await;
+            return read(self.change(Entry::new(), name, &plugins).await?, name, &plugins).await;
         }
         ensure!(
             registry::is_name(name),
@@ -70,7 +70,7 @@ impl Changes {
         let handed = self.variables()?;
         self.env.clear();
         let found = pick(registry::definition(&plugins, registry, name, &handed).await?, name)?;
-        self.read(entry_of(&found), &found.name, &plugins).await
+        read(self.change(entry_of(&found), name, &plugins).await?, &found.name, &plugins).await
     }
 
     pub async fn applied_to(
@@ -79,7 +79,22 @@ impl Changes {
         name: &str,
         options: &Options,
     ) -> Result<Definition> {
-        self.read(entry_of(old), name, &options.load_plugins()?).await
+        let (old_entry, plugins) = (entry_of(old), options.load_plugins()?);
+        let entry = self.change(old_entry.clone(), name, &plugins).await?;
+        let has_same_words =
+            ["command", "args"].iter().all(|key| entry.get(*key) == old_entry.get(*key));
+        let mut new = read(entry, name, &plugins).await?;
+        // Words that were stored through the API may read differently to an importer.
+        match (&mut new.target, &old.target) {
+            (Target::Command(new), Target::Command(old)) if has_same_words => {
+                new.command = old.command.clone()
+            }
+            (Target::Image(new), Target::Image(old)) if has_same_words => {
+                new.command = old.command.clone()
+            }
+            _ => {}
+        }
+        Ok(new)
     }
 
     fn variables(&self) -> Result<BTreeMap<String, String>> {
@@ -90,7 +105,7 @@ impl Changes {
         pairs.collect::<Option<_>>().context("write --env as NAME=VALUE")
     }
 
-    async fn read(&self, mut entry: Entry, name: &str, plugins: &Plugins) -> Result<Definition> {
+    async fn change(&self, mut entry: Entry, name: &str, plugins: &Plugins) -> Result<Entry> {
         if let Some(file) = &self.file {
             let config =
                 import::read(plugins, &import::read_file(file)?, &ImporterOptions::default()).await;
@@ -103,7 +118,7 @@ impl Changes {
         }
         self.retarget(&mut entry)?;
         self.adjust(&mut entry)?;
-        pick(import::read_entry(plugins, name, &entry.into()).await?, name)
+        Ok(entry)
     }
 
     fn retarget(&self, entry: &mut Entry) -> Result<()> {
@@ -160,6 +175,10 @@ impl Changes {
         }
         Ok(())
     }
+}
+
+async fn read(entry: Entry, name: &str, plugins: &Plugins) -> Result<Definition> {
+    pick(import::read_entry(plugins, name, &entry.into()).await?, name)
 }
 
 fn entry_of(definition: &Definition) -> Entry {
