@@ -105,7 +105,11 @@ fn probe(name: &'static str, probe: Probe, targets: Vec<Target>) -> Row {
 }
 
 fn waking(name: &'static str, server: RealServer) -> Row {
-    Row { name, work: Work::Wake(server), targets: vec![at_most(wake::RATIO, 1.2)] }
+    Row {
+        name,
+        work: Work::Wake(server),
+        targets: vec![at_most(wake::RATIO, 1.2), at_most(wake::BY_LISTING, 0.0)],
+    }
 }
 
 #[test]

@@ -51,17 +51,19 @@ impl Processes {
     }
 
     pub fn reset_peak(&self) -> Result<()> {
-        Ok(self.0.iter().try_for_each(|pid| fs::write(format!("/proc/{pid}/clear_refs"), "5"))?)
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.0[0]), "5")?)
     }
 
-    fn status_mb(&self, field: &str) -> Result<f64> {
-        let of_process = |&pid: &u32| {
+    /// The descendants run the first process's program, whose pages are to count only once.
+    fn status_mb(&self, field_of_first: &str) -> Result<f64> {
+        let of_process = |(index, &pid): (usize, &u32)| {
+            let field = if index == 0 { field_of_first } else { "RssAnon:" };
             let status = read(pid, "status")?;
             let value = status.split_whitespace().skip_while(|word| *word != field).nth(1);
             let kib: f64 = value.with_context(|| format!("process {pid} has ended"))?.parse()?;
             Ok(kib * 1024.0 / 1e6)
         };
-        self.0.iter().map(of_process).sum()
+        self.0.iter().enumerate().map(of_process).sum()
     }
 }
 

@@ -15,6 +15,7 @@ use crate::gateway::mcpbay;
 use crate::load::{Client, Dialect, INITIALIZED, initialize_params};
 
 pub const RATIO: &str = "times the direct start";
+pub const BY_LISTING: &str = "wake-ups in two tool listings";
 
 const NAME: &str = "real";
 
@@ -41,7 +42,9 @@ impl RealServer {
         let host = mcpbay::Logged(launch.env("PATH", tools::path()).start().await);
         // The first of each brings the server's files into the page cache.
         let (mut woken, mut direct) = Default::default();
+        let mut woken_by_listing = 0.0;
         for _ in 0..2 {
+            woken_by_listing += f64::from(is_woken_by_listing(&host).await?);
             woken = subject.wake(&host).await?;
             host.wait_for_status(NAME, "sleeping").await;
             direct = subject.start_directly().await?;
@@ -49,7 +52,8 @@ impl RealServer {
         Ok(Figures::default()
             .with("ms to wake", millis(woken))
             .with("ms to start directly", millis(direct))
-            .with(RATIO, woken.div_duration_f64(direct)))
+            .with(RATIO, woken.div_duration_f64(direct))
+            .with(BY_LISTING, woken_by_listing))
     }
 
     /// The releases named here are the ones in `pins`.
@@ -80,19 +84,20 @@ impl RealServer {
     }
 }
 
+async fn is_woken_by_listing(host: &Host) -> Result<bool> {
+    host.wait_for_status(NAME, "sleeping").await;
+    let endpoint = mcpbay::endpoint(host, NAME, Dialect::Http)?;
+    let mut client = Client::connect(endpoint, Dialect::Http).await?;
+    client.request("tools/list", json!({})).await?;
+    client.close().await?;
+    Ok(host.server(NAME).await["status"] != "sleeping")
+}
+
 impl Subject {
     /// From a new client's handshake to the result of its first call.
     async fn wake(&self, host: &Host) -> Result<Duration> {
         let endpoint = mcpbay::endpoint(host, NAME, Dialect::Http)?;
         host.wait_for_status(NAME, "sleeping").await;
-        let mut lister = Client::connect(endpoint.clone(), Dialect::Http).await?;
-        lister.request("tools/list", json!({})).await?;
-        lister.close().await?;
-        ensure!(
-            host.server(NAME).await["status"] == "sleeping",
-            "listing its tools woke the server"
-        );
-
         let start = Instant::now();
         let mut client = Client::connect(endpoint, Dialect::Http).await?;
         let result = client.request("tools/call", self.call.clone()).await?;
