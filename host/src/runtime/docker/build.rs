@@ -68,7 +68,10 @@ pub async fn build(
             let cause = error.split_once("' returned a non-zero code: ");
             let cause =
                 cause.map_or(error.clone(), |(_, code)| format!("a step exited with {code}"));
-            Err(anyhow!("its image could not be built: {cause}{}", job.log.last_words(start)))
+            let (lines, end) = job.log.since(start);
+            let of_last_step = lines.iter().rev().take_while(|line| !line.starts_with("Step "));
+            let last_words = job.log.last_words(end - of_last_step.count() as u64);
+            Err(anyhow!("its image could not be built: {cause}{last_words}"))
         }
     }
 }

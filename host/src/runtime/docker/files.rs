@@ -62,7 +62,7 @@ pub fn mount(
         let places = places_to_mask(mount, std::slice::from_ref(hidden));
         for place in places.iter().filter(|_| *hidden != Path::new(&mount.source)) {
             if hidden.is_dir() {
-                tmpfs.insert(paths::text(place)?, "ro,size=4k".to_owned());
+                tmpfs.insert(paths::text(place)?, format!("ro,size=4k{}", owned_by(user)));
             } else if hidden.exists() && is_free(place) {
                 masked_files.insert(paths::text(place)?);
             }

@@ -28,10 +28,10 @@ const INSTALL_TOOLS: &str = "\
 RUN apt-get update && apt-get install --yes --no-install-recommends iproute2 socat \\
  && rm -rf /var/lib/apt/lists/*
 ";
-/// The kernel routes loopback before it reads these rules.
+/// Protocol 6 is TCP. The kernel routes loopback before it reads these rules.
 const CLOSE_PORT: &str = r#"
-ip -4 rule add ipproto tcp sport "$0" prohibit || exit
-[ ! -e /proc/net/if_inet6 ] || ip -6 rule add ipproto tcp sport "$0" prohibit || exit
+ip -4 rule add ipproto 6 sport "$0" prohibit || exit
+[ ! -e /proc/net/if_inet6 ] || ip -6 rule add ipproto 6 sport "$0" prohibit || exit
 "#;
 const SAY_READY_AND_WAIT: &str = "echo; exec cat";
 const LIMITS: Limits =
