@@ -1,1 +1,17 @@
-//! The Docker runtime.
+//! The Docker runtime, through the real binary and a real engine.
+
+mod bed;
+mod certificates;
+mod common;
+mod company;
+
+mod builds;
+mod custom_images;
+mod engines;
+mod files;
+mod isolation;
+mod leftovers;
+mod limits;
+mod ports;
+mod pulls;
+mod real_servers;

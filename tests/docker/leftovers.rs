@@ -1,0 +1,84 @@
+//! Nothing outlives the host, and a host reclaims only its own.
+
+use std::process::Command;
+
+use mcpbay_tests::process::{Signal, run, unique_word, with_argument};
+use mcpbay_tests::{Host, eventually};
+use rustix::process::{Pid, kill_process};
+use serde_json::json;
+
+use crate::bed::{Engine, images};
+use crate::common::{Holdings, assert_echoes, connect};
+
+/// A host whose server ignores the end of its input and SIGTERM, and the word that marks that server.
+async fn stubborn(engine: &Engine) -> (Host, String) {
+    let tag = unique_word();
+    let entry = json!({"image": images::fixture(engine, &[]), "args": ["--linger", "--tag", tag]});
+    let host = engine.host().servers(json!({"notes": entry})).start().await;
+    assert_echoes(&connect(&host, "notes").await).await;
+    (host, tag)
+}
+
+/// The id of the run, which is an argument of the host's warden.
+fn run_id(held: &Holdings) -> String {
+    held.container()["Config"]["Labels"]["mcpbay.run"].as_str().unwrap().into()
+}
+
+fn warden_of(host: &Host) -> Pid {
+    let mut ps = Command::new("ps");
+    let children = run(ps.args(["-o", "pid=,args=", "--ppid", &host.process.pid().to_string()]));
+    let children = children.success();
+    let line = children.lines().find(|line| line.contains("--docker-warden")).unwrap();
+    Pid::from_raw(line.split_whitespace().next().unwrap().parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn a_stopped_host_has_removed_its_containers() {
+    let engine = Engine::shared();
+    let (mut host, tag) = stubborn(&engine).await;
+    host.stop().await.success();
+    assert_eq!(Holdings::of(&host, &engine).containers(), [""; 0]);
+    assert!(with_argument(&tag).is_empty());
+}
+
+#[tokio::test]
+async fn a_killed_hosts_containers_go_without_it() {
+    let engine = Engine::shared();
+    let (mut host, tag) = stubborn(&engine).await;
+    let held = Holdings::of(&host, &engine);
+    let run = run_id(&held);
+    assert!(!with_argument(&tag).is_empty() && !with_argument(&run).is_empty());
+    host.kill().await;
+    eventually("the container and the warden are gone", async || {
+        held.containers().is_empty()
+            && [&tag, &run].iter().all(|word| with_argument(word).is_empty())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_next_start_reclaims_its_own_containers_and_no_others() {
+    let engine = Engine::shared();
+    let ((mut host, _), (neighbour, _)) = (stubborn(&engine).await, stubborn(&engine).await);
+    let left = Holdings::of(&host, &engine).containers().remove(0);
+    let neighbours = Holdings::of(&neighbour, &engine).containers().remove(0);
+    let strangers = engine.docker(&["create", &images::fixture(&engine, &[])]);
+
+    // A host on a copy of the data folder has the same id.
+    let copy = engine.host();
+    std::fs::create_dir(copy.data_dir()).unwrap();
+    run(Command::new("cp").arg("-R").arg(host.data_dir().join("docker")).arg(copy.data_dir()))
+        .success();
+    let copy =
+        copy.servers(json!({"other": {"image": images::fixture(&engine, &[])}})).start().await;
+    assert_echoes(&connect(&copy, "other").await).await;
+
+    kill_process(warden_of(&host), Signal::KILL).unwrap();
+    host.kill().await;
+    assert_eq!(engine.inspect(&left)["State"]["Running"], true);
+    host.restart().await;
+    assert!(!engine.has(&left));
+    assert_eq!(engine.inspect(&neighbours)["State"]["Running"], true);
+    assert_eq!(Holdings::of(&copy, &engine).containers().len(), 1);
+    engine.docker(&["rm", &strangers]);
+}

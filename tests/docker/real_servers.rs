@@ -1,0 +1,95 @@
+//! Real servers from npm and PyPI, built and called in containers.
+
+use std::fs;
+use std::process::Command;
+
+use mcpbay_tests::process::{run, unique_word};
+use serde_json::json;
+
+use crate::bed::images;
+use crate::common::{Holdings, add, assert_mentions, built, connect, serve_page};
+
+const MEMORY: &str = "@modelcontextprotocol/server-memory@2026.8.31";
+const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem@2026.8.31";
+const GIT: &str = "mcp-server-git==2026.10.19";
+const PLAYWRIGHT: &str = "@playwright/mcp@0.0.88";
+
+#[tokio::test]
+async fn npm_servers_work_as_pasted_and_keep_their_data() {
+    let (engine, files) = (images::with_node(), tempfile::tempdir().unwrap());
+    let mut host = built(engine.host().env("MCPBAY_RUNTIME", "auto").servers(json!({
+        "memory": {"command": "npx", "args": ["-y", MEMORY]},
+        "files": {"command": "npx", "args": ["-y", FILESYSTEM, files.path()]},
+    })))
+    .await;
+
+    let note = files.path().join("note.txt");
+    let write = json!({"path": note, "content": "hello"});
+    connect(&host, "files").await.text("write_file", write).await;
+    assert_eq!(fs::read_to_string(note).unwrap(), "hello");
+
+    let entity = json!({"name": "otter", "entityType": "animal", "observations": []});
+    connect(&host, "memory").await.text("create_entities", json!({"entities": [entity]})).await;
+    let install = host.server("memory").await["install"].take();
+    assert_eq!(install["runtime"], "docker");
+    assert_eq!(install["versions"][0], json!(["@modelcontextprotocol/server-memory", "2026.8.31"]));
+
+    host.restart().await;
+    assert_mentions(
+        &connect(&host, "memory").await.text("read_graph", json!({})).await,
+        &["otter"],
+    );
+    assert_eq!(host.server("memory").await["install"]["image"], install["image"]);
+    let container = Holdings::of(&host, &engine).container();
+    assert_eq!(
+        container["Config"]["Entrypoint"],
+        json!(["/mcpbay/install/node_modules/.bin/mcp-server-memory"])
+    );
+}
+
+#[tokio::test]
+async fn a_pypi_server_commits_to_the_operators_repository() {
+    let (engine, repository) = (images::with_python(), tempfile::tempdir().unwrap());
+    let git = |arguments: &[&str]| {
+        run(Command::new("git").args(arguments).current_dir(&repository)).success()
+    };
+    git(&["init"]);
+    fs::write(repository.path().join("note.txt"), "hello").unwrap();
+    let entry = json!({"command": "uvx", "args": [GIT, "--repository", repository.path()]});
+    let host = built(engine.host().servers(json!({"git": entry}))).await;
+
+    let client = connect(&host, "git").await;
+    client.text("git_add", json!({"repo_path": repository.path(), "files": ["note.txt"]})).await;
+    client.text("git_commit", json!({"repo_path": repository.path(), "message": "Greet"})).await;
+    assert_eq!(git(&["log", "--format=%s"]).trim(), "Greet");
+    let versions = &host.server("git").await["install"]["versions"];
+    assert_eq!(versions[0], json!(["mcp-server-git", "2026.10.19"]));
+}
+
+#[tokio::test]
+async fn a_headed_server_loads_a_local_page() {
+    let (engine, word) = (images::with_node(), unique_word());
+    let page =
+        serve_page(format!("<script>document.write('<h1>{word}' + '!</h1>')</script>")).await;
+    // With the page's server for a proxy, whatever else the browser asks for stays on loopback.
+    let arguments = ["-y", PLAYWRIGHT, "--proxy-server", page.trim_end_matches('/')];
+    let host = built(engine.host().servers(json!({
+        "web": {"command": "npx", "args": arguments, "network": "host"},
+    })))
+    .await;
+    let assert_loads = async |name: &str| {
+        let client = connect(&host, name).await;
+        client.text("browser_navigate", json!({"url": page})).await;
+        let heading = json!({"function": "() => document.querySelector('h1').textContent"});
+        assert_mentions(&client.text("browser_evaluate", heading).await, &[&format!("{word}!")]);
+    };
+    assert_loads("web").await;
+    assert_eq!(host.server("web").await["install"]["limits"]["memory"], 2_u64 << 30);
+
+    // By default it looks for Google Chrome; here, for the browser that Playwright would download.
+    let arguments = [&arguments[..], &["--browser", "chromium"]].concat();
+    add(&host, "other", json!({"command": "npx", "args": arguments, "network": "host"})).await;
+    assert_loads("other").await;
+    let log = host.server_logs("other").await;
+    assert!(!log.contains("Setting up chromium"), "the browser was installed twice: {log}");
+}
