@@ -50,6 +50,22 @@ async fn a_session_survives_a_restart_of_the_engine() {
 }
 
 #[tokio::test]
+async fn a_host_that_starts_before_its_engine_serves_once_that_is_up() {
+    let mut daemon = Daemon::apart();
+    let entry = json!({"image": images::fixture(&daemon.engine(), &[])});
+    let launch = daemon.engine().host().servers(json!({"notes": entry}));
+    let launch = launch.start().await.into_builder().await;
+    daemon.stop();
+    let host = launch.listen().await;
+    assert_mentions(&failure(&host, "notes").await, &["no Docker engine answers"]);
+
+    daemon.start();
+    eventually("it is tried again", async || host.server("notes").await["status"] != "failed")
+        .await;
+    assert_echoes(&connect(&host, "notes").await).await;
+}
+
+#[tokio::test]
 async fn without_an_engine_an_image_fails_with_the_address() {
     let launch = mcpbay_tests::Host::builder().env("MCPBAY_RUNTIME", "auto");
     let host = launch.servers(json!({"notes": {"image": "notes"}})).start().await;

@@ -12,7 +12,7 @@ use tokio_util::io::StreamReader;
 use super::engine::{Engine, plain};
 use super::network::Network;
 use super::{context, pull};
-use crate::runtime::{DownloadSettings, Job};
+use crate::runtime::Job;
 
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
 /// The engine passes these to each step, and records them nowhere.
@@ -31,7 +31,7 @@ pub async fn build(
     for base in base_images(dockerfile) {
         pull::if_missing(engine, base, job.log).await?;
     }
-    let settings = DownloadSettings::for_job(job);
+    let settings = context::settings(job);
     for (name, value) in &settings.env {
         if PROXY_VARIABLES.contains(&name.to_ascii_uppercase().as_str()) {
             // apt reads only the lower-case spelling.
