@@ -1,1 +1,3 @@
 //! Plugins from outside, and the tools to write them.
+
+mod faults;
