@@ -96,6 +96,8 @@ impl Server {
                     self.recollection.learn(|known| known.dialect.refuses_legacy = true);
                     self.vacate(|other| *other == seat);
                 }
+                // Another client has just found that out.
+                Err(_) if self.seat_of(client) != seat => {}
                 Err(failure) => return Err(failure),
             }
         }

@@ -12,7 +12,7 @@ use super::pool::{Owner, Pool};
 use crate::definition::{DEFAULT_TEAM, Protocol, Settings, Sharing};
 use crate::protocol::Era;
 use crate::server_log::ServerLog;
-use crate::upstream::{Dialect, Failure, Phase, Plan, Provider};
+use crate::upstream::{Dialect, Failure, Phase, Plan, Provider, Tenant};
 
 pub struct ServerSpec {
     pub name: String,
@@ -124,6 +124,12 @@ impl Server {
     /// Lets failed processes and connections start again, for instance after a login.
     pub fn forgive(&self) {
         self.instances().iter().for_each(|instance| instance.upstream.forgive());
+    }
+
+    /// Ends one tenant's connections, after a change of its login, and leaves the others' alone.
+    pub fn reconnect(&self, tenant: &Tenant) {
+        let instances = self.instances().into_iter().filter(|it| it.upstream.tenant() == tenant);
+        instances.for_each(|instance| instance.upstream.put_to_sleep());
     }
 
     /// Ends the processes that nothing relies on, without waiting for their idle time.

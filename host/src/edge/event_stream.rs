@@ -17,6 +17,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::{Response, respond};
 use crate::broker::Reader;
+use crate::protocol::on_one_line;
 
 /// Smaller messages are copied, so that many leave in one chunk.
 const WORTH_ITS_OWN_CHUNK: usize = 32 * 1024;
@@ -99,14 +100,6 @@ impl EventStream {
 pub fn parse_event_id(id: &str) -> Option<(u64, u64)> {
     let (stream, position) = id.split_once('-')?;
     Some((stream.parse().ok()?, position.parse().ok()?))
-}
-
-/// JSON escapes line breaks within strings, so any that are left are only white space.
-fn on_one_line(message: Bytes) -> Bytes {
-    if memchr::memchr2(b'\n', b'\r', &message).is_none() {
-        return message;
-    }
-    message.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect()
 }
 
 impl Body for EventStream {

@@ -68,8 +68,8 @@ impl Edge {
             let caller = self.keys.caller(request.headers(), self.options.allow_anonymous)?;
             let route = self.broker.find(entrance, &caller).ok_or_else(|| {
                 let problem =
-                    "no server has this prefix; `mcpbay server list` shows those that there are";
-                Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, problem)
+                    format!("no server is at {path}; `mcpbay server list` shows the prefixes");
+                Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, &problem)
             })?;
             let endpoint = Endpoint { edge: self, route, caller };
             return match transport {

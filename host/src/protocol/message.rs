@@ -83,3 +83,11 @@ fn encode(id: Option<&str>, method: Option<&str>, key: &str, content: &Object) -
     text.push('}');
     text.into()
 }
+
+/// JSON escapes line breaks within strings, so any that are left are only white space.
+pub fn on_one_line(message: Bytes) -> Bytes {
+    if memchr::memchr2(b'\n', b'\r', &message).is_none() {
+        return message;
+    }
+    message.iter().copied().filter(|byte| !matches!(byte, b'\n' | b'\r')).collect()
+}

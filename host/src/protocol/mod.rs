@@ -22,7 +22,7 @@ pub use handshake::Handshake;
 pub use json::{Json, Object};
 pub use lists::List;
 pub use log_level::LogLevel;
-pub use message::{Message, Notification, Outcome, Request, Response};
+pub use message::{Message, Notification, Outcome, Request, Response, on_one_line};
 pub use names::{MAX_NAME_LENGTH, is_plain_name};
 pub use parse::{Invalid, Parsed, id_at_either_end, parse};
 pub use revision::{Era, Revision};

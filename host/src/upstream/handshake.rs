@@ -274,6 +274,13 @@ async fn initialize(connection: &Connection, spec: &UpstreamSpec) -> Result<Hand
         Err(failure) => return Err(failure),
     };
     let handshake = Handshake::new(Era::Legacy, &result, &spec.name);
+    // A modern server may humour `initialize` without having a legacy era.
+    if *handshake.version >= *Revision::MODERN.as_str()
+        && spec.dialect.lock().era == Some(Era::Modern)
+    {
+        let reason = "it speaks no revision that has a handshake".to_owned();
+        return Err(Failure::Refused { reason, status: None, error: None });
+    }
     *connection.0.speaking.lock() = (Era::Legacy, Some(handshake.version.clone()));
     connection.notify(&Notification::new(method::INITIALIZED, Object::default())).await;
     Ok(handshake)

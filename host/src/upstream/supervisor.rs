@@ -94,6 +94,10 @@ impl Upstream {
         })
     }
 
+    pub fn tenant(&self) -> &Tenant {
+        &self.spec.tenant
+    }
+
     pub fn phase(&self) -> Phase {
         self.phase.borrow().clone()
     }

@@ -55,7 +55,8 @@ impl Transport for Connection {
             }
             Event::Data(chunk) if chunk.channel == STREAM => self.read(&chunk, actions),
             Event::End(Ending { channel: STREAM, error, .. }) => {
-                let reason = error.unwrap_or_else(|| "it closed its event stream".to_owned());
+                let cause = error.map(|error| format!(" ({error})")).unwrap_or_default();
+                let reason = format!("its event stream ended{cause}; calls in flight may have run");
                 actions.push(Action::HangUp(Failure::new(reason)));
             }
             Event::End(ending) => self.release(ending.channel, actions),

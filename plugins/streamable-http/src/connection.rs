@@ -185,14 +185,14 @@ impl Connection {
                     last: true,
                 }));
                 // The host ignores this if the body was the response.
-                Failure::new("its reply was no response to the request")
+                Failure::new("its reply was no response to the request; check the server")
             }
             Body::Events(_) | Body::Awaited if can_resume => {
                 return self.reopen_later(channel, exchange.role, position, actions);
             }
             // The call ran, so whatever the refusal says, it must not be sent again.
             Body::Refusal { .. } if exchange.resumes.is_some() => {
-                Failure::new("its reply broke off and could not be resumed")
+                Failure::new("its reply broke off and could not be resumed; the call may have run")
             }
             Body::Refusal { status, body } if self.is_forgotten(status, &body) => {
                 return actions.push(Action::Expire(Some(call)));
@@ -204,7 +204,7 @@ impl Connection {
             },
             Body::Awaited | Body::Json | Body::Events(_) => {
                 let cause = error.map(|error| format!(" ({error})")).unwrap_or_default();
-                Failure::new(format!("its reply ended before the response{cause}"))
+                Failure::new(format!("its reply ended early{cause}; the call may have run"))
             }
         };
         actions.push(Action::Fail((call, failure)));

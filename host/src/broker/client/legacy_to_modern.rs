@@ -61,10 +61,9 @@ pub async fn translate(call: LegacyCall<'_>, mut request: Request) -> Ending {
             request.params.set("requestState", state.clone());
         }
     }
-    refuse(
-        code::OVER_LIMIT,
-        &format!("the server still wants input after {MAX_ROUNDS} rounds; check the server"),
-    )
+    Err(Failure::OverLimit(format!(
+        "it still wants input after {MAX_ROUNDS} rounds; check the server"
+    )))
 }
 
 /// Sends the request once, or twice if the tool's headers have changed.

@@ -1,18 +1,64 @@
-//! `subscriptions/listen` on a legacy server, which the host serves from its notifications.
+//! `subscriptions/listen`. It outlasts its server's restarts, since clients do not listen again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::legacy::refuse;
-use super::modern::tag;
+use super::modern::{refuse_modern_ask, tag};
 use super::{Ending, ModernRequest};
-use crate::broker::instance::{Bound, Listener, Seated};
+use crate::broker::instance::{Bound, Exchange, Listener, Seated};
 use crate::broker::{Outbox, Route};
 use crate::protocol::{Era, Json, List, Notification, Object, code, method, modern};
+use crate::upstream::{CallEvent, Failure};
 
 const MAX_RESOURCES: usize = 4096;
+const REOPEN_PAUSE: Duration = Duration::from_millis(100);
 
+/// Passes the subscription on to a modern server, and again whenever its connection is replaced.
+pub async fn relay(
+    listen: ModernRequest,
+    route: &Route,
+    mut bound: Bound,
+    outbox: &Outbox,
+) -> Ending {
+    let (id, mut is_acknowledged) = (Some(&listen.request.id), false);
+    loop {
+        let (request, mut has_opened) = (listen.request.clone(), false);
+        let mut exchange =
+            Exchange::new(&bound.instance, &listen.client(), request, Vec::new(), None);
+        let failure: Failure = loop {
+            match exchange.next(None).await {
+                CallEvent::Notification(mut notification) => {
+                    let is_acknowledgement = notification.method == method::ACKNOWLEDGED;
+                    has_opened |= is_acknowledgement;
+                    if !is_acknowledgement || !std::mem::replace(&mut is_acknowledged, true) {
+                        tag(&mut notification.params, id);
+                        outbox.push_notification(notification.encode());
+                    }
+                }
+                CallEvent::Ask(ask) => refuse_modern_ask(ask),
+                CallEvent::End(Err(failure)) => break failure,
+                CallEvent::End(Ok(mut outcome)) => {
+                    outcome.iter_mut().for_each(|result| tag(result, id));
+                    return Ok(outcome);
+                }
+            }
+        };
+        drop(exchange);
+        if !has_opened {
+            return Err(failure);
+        }
+        tokio::time::sleep(REOPEN_PAUSE).await;
+        bound = route.bind(&listen.client()).await?;
+        if bound.handshake.era != Era::Modern {
+            return Err(failure);
+        }
+    }
+}
+
+/// Serves the subscription from a legacy server's notifications.
 pub async fn serve(
     listen: ModernRequest,
     route: &Route,

@@ -14,7 +14,7 @@ use crate::broker::{Caller, Outbox, Route};
 use crate::protocol::headers::{self, Headers};
 use crate::protocol::modern::{ClientMeta, SUBSCRIPTION_ID};
 use crate::protocol::{Era, Json, Notification, Object, Request, Response, RpcError, code, method};
-use crate::upstream::{CallEvent, Cancellation, Failure};
+use crate::upstream::{Ask, CallEvent, Cancellation, Failure};
 
 /// A request that has passed the checks of revision 2026-07-28.
 pub struct ModernRequest {
@@ -97,14 +97,14 @@ impl ModernRequest {
             Ok(headers) => headers,
             Err(mismatch) => return Ok(Err(mismatch)),
         };
+        let is_listen = self.request.method == method::LISTEN;
         match bound.handshake.era {
+            Era::Modern if is_listen => Box::pin(listen::relay(self, route, bound, outbox)).await,
             Era::Modern => match bound.instance.cached_answer(&self.request) {
                 Some(result) => Ok(Ok(result)),
                 None => self.relay(&bound, param_headers, outbox).await,
             },
-            Era::Legacy if self.request.method == method::LISTEN => {
-                Box::pin(listen::serve(self, route, bound, outbox)).await
-            }
+            Era::Legacy if is_listen => Box::pin(listen::serve(self, route, bound, outbox)).await,
             Era::Legacy => modern_to_legacy::translate(self, route, &bound, outbox).await,
         }
     }
@@ -128,26 +128,19 @@ impl ModernRequest {
     }
 
     async fn relay(mut self, bound: &Bound, param_headers: Headers, outbox: &Outbox) -> Ending {
-        let subscription = (self.request.method == method::LISTEN).then(|| self.request.id.clone());
         let mut exchange = self.exchange(bound, param_headers);
         loop {
             match exchange.next(None).await {
-                CallEvent::Notification(mut notification) => {
-                    tag(&mut notification.params, subscription.as_ref());
-                    self.pass_on(&notification, outbox);
-                }
-                CallEvent::Ask(ask) => {
-                    ask.refuse(code::METHOD_NOT_FOUND, "revision 2026-07-28 has no server requests")
-                }
-                CallEvent::End(mut ending) => {
-                    if let Ok(Ok(result)) = &mut ending {
-                        tag(result, subscription.as_ref());
-                    }
-                    return ending;
-                }
+                CallEvent::Notification(notification) => self.pass_on(&notification, outbox),
+                CallEvent::Ask(ask) => refuse_modern_ask(ask),
+                CallEvent::End(ending) => return ending,
             }
         }
     }
+}
+
+pub(super) fn refuse_modern_ask(ask: Ask) {
+    ask.refuse(code::METHOD_NOT_FOUND, "revision 2026-07-28 has no server requests");
 }
 
 impl Incoming for ModernRequest {
