@@ -35,15 +35,8 @@ fn server_list(file: PathBuf) -> BTreeSet<String> {
 fn required(revision: &str) -> BTreeSet<String> {
     let mut scenarios = server_list(suite().join(format!("requirements/{revision}.yaml")));
     let (scored, unscored) = match revision {
-        LEGACY => (30, &["server-session-lifecycle", "json-schema-2020-12"][..]),
-        _ => (
-            37,
-            &[
-                "http-header-validation",
-                "http-custom-header-server-validation",
-                "json-schema-2020-12",
-            ][..],
-        ),
+        LEGACY => (30, &["server-session-lifecycle"][..]),
+        _ => (37, &["http-header-validation", "http-custom-header-server-validation"][..]),
     };
     assert_eq!(scenarios.len(), scored);
     scenarios.extend(unscored.iter().map(|name| name.to_string()));

@@ -8,7 +8,7 @@ use mcpbay_tests::process::Background;
 use mcpbay_tests::{Host, Wire, paths, tools};
 use serde_json::{Value, json};
 
-use crate::common::all_pairs;
+use crate::common::{SERVERS, all_pairs, pairs};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Sdk {
@@ -87,6 +87,19 @@ async fn every_feature_works_from_every_client_to_every_server() {
     for (server, wire) in all_pairs() {
         assert_eq!(
             Sdk::TypeScript.run_through(&host, server, wire, None).await,
+            every_feature_working()
+        );
+    }
+    // Over stdio, through `mcpbay connect`. The wire now tells only the era.
+    for (server, wire) in pairs(&SERVERS, &[Wire::Http, Wire::Modern]) {
+        let header = format!("Authorization: Bearer {}", host.client_key());
+        let connect = json!({
+            "command": paths::mcpbay(),
+            "args": ["connect", host.mcp_url(server), "--header", header],
+            "env": {"MCPBAY_DATA_DIR": host.dir().join("connect"), "MCPBAY_CACHE_DIR": tools::plugin_cache()},
+        });
+        assert_eq!(
+            Sdk::TypeScript.run(wire, json!({"stdio": connect})).await,
             every_feature_working()
         );
     }

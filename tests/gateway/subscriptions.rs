@@ -117,13 +117,12 @@ async fn a_session_that_ends_takes_its_subscriptions_along() {
 
 #[tokio::test]
 async fn subscriptions_are_restored_after_a_crash() {
-    let zoo = Zoo::start().await;
-    for (server, wire) in pairs(&["legacy-stdio", "modern-stdio"], &Wire::ALL) {
-        let (client, uri) =
-            (zoo.connect(server, wire).await, format!("fixture://{}", unique_word()));
-        let _stream = subscribe(&client, &uri).await;
+    for (era, wire) in pairs(&["legacy", "modern"], &Wire::ALL) {
+        let host = notes(&["--era", era], json!({})).await;
+        let client = host.client("notes").connect(wire).await;
+        let _stream = subscribe(&client, "fixture://a").await;
         client.call("crash", json!({})).await;
-        touch_until_heard(&client, &uri).await;
+        touch_until_heard(&client, "fixture://a").await;
     }
 }
 

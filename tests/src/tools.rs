@@ -30,6 +30,11 @@ pub fn root() -> PathBuf {
     root.canonicalize().unwrap()
 }
 
+/// Where all hosts keep compiled plugins, since a debug build compiles them slowly.
+pub fn plugin_cache() -> PathBuf {
+    root().join("plugin-cache")
+}
+
 /// Returns a folder that `install` has filled, once for each value of `pin`, whichever process asked first.
 pub fn install_once(name: &str, pin: impl AsRef<[u8]>, install: impl FnOnce(&Path)) -> PathBuf {
     let name = format!("{name}-{:.12x}", Sha256::digest(pin));

@@ -95,7 +95,7 @@ impl Launch {
             .current_dir(self.dir())
             .env("MCPBAY_LISTEN", "127.0.0.1:0")
             .env("MCPBAY_DATA_DIR", self.data_dir())
-            .env("MCPBAY_CACHE_DIR", tools::root().join("plugin-cache"))
+            .env("MCPBAY_CACHE_DIR", tools::plugin_cache())
             .env("MCPBAY_RUNTIME", "process")
             .env("DOCKER_HOST", format!("unix://{}/no-engine.sock", self.dir().display()));
         for (name, value) in &self.environment {
