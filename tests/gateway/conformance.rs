@@ -1,5 +1,5 @@
 //! The official conformance suite, through a prefix and under default sharing, on the Python SDK's own test server.
-//! Across eras, `fixtures/conformance/*.yml` list the checks that cannot pass, and why.
+//! `fixtures/conformance/modern-client-legacy-server.yml` lists the checks that cannot pass across eras, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -99,13 +99,15 @@ async fn check(revision: &str, sdk: &str, mode: &str, expected_failures: Option<
         .args(["--allow-anonymous"])
         .start()
         .await;
-    // The suite's own waits are short, and must not be spent on Python's start.
-    let wire = if revision == MODERN { Wire::Modern } else { Wire::Http };
-    Client::to(&host.mcp_url("fixture"))
-        .connect(wire)
-        .await
-        .text("test_simple_text", json!({}))
-        .await;
+    if revision == MODERN {
+        // Some of this suite's checks wait half a second, which must not be spent on starting Python. A legacy server
+        // that has asked a question has two processes: one for clients that can be asked, and one for the rest.
+        let connector = Client::to(&host.mcp_url("fixture"));
+        let interactive = connector.clone().interactive().connect(Wire::Modern).await;
+        interactive.call("test_streaming_elicitation", json!({})).await;
+        interactive.text("test_simple_text", json!({})).await;
+        connector.connect(Wire::Modern).await.text("test_simple_text", json!({})).await;
+    }
 
     let mut failures = failures(&host.mcp_url("fixture"), revision).await;
     let mut expected = expected_failures.map(|name| server_list(fixture(name))).unwrap_or_default();
@@ -156,6 +158,6 @@ async fn the_modern_suite_passes_what_it_can_on_a_legacy_stdio_server() {
 }
 
 #[tokio::test]
-async fn the_legacy_suite_passes_what_it_can_on_a_modern_server() {
-    check(LEGACY, PYTHON_SDK_2, "modern-http", Some("legacy-client-modern-server.yml")).await;
+async fn the_legacy_suite_passes_on_a_modern_server() {
+    check(LEGACY, PYTHON_SDK_2, "modern-http", None).await;
 }
