@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::builder::BoolishValueParser;
 use serde_json::{Map, Value, json};
 use tracing::Level;
 use url::Host;
@@ -43,16 +44,16 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN")]
     ignore_tool: Vec<String>,
     /// Allow plain HTTP beyond this machine
-    #[arg(long, env = "MCPBAY_ALLOW_HTTP")]
+    #[arg(long, env = "MCPBAY_ALLOW_HTTP", value_parser = BoolishValueParser::new())]
     allow_http: bool,
     /// Exit when the first connection fails, rather than keep trying
-    #[arg(long, env = "MCPBAY_FAIL_FAST")]
+    #[arg(long, env = "MCPBAY_FAIL_FAST", value_parser = BoolishValueParser::new())]
     fail_fast: bool,
     /// Any setting of a server's entry, such as `oauth.issuer=URL`. A value `@FILE` is read from FILE
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
     /// Write a detailed log, without secrets, to debug.log in the token folder
-    #[arg(long, env = "MCPBAY_DEBUG")]
+    #[arg(long, env = "MCPBAY_DEBUG", value_parser = BoolishValueParser::new())]
     debug: bool,
     /// Log nothing but errors to standard error
     #[arg(long)]
@@ -93,7 +94,7 @@ struct LoginArgs {
     #[arg(value_parser = seconds)]
     auth_timeout: f64,
     /// Print the login's URL and do not open it
-    #[arg(long, env = "MCPBAY_NO_BROWSER")]
+    #[arg(long, env = "MCPBAY_NO_BROWSER", value_parser = BoolishValueParser::new())]
     no_browser: bool,
     /// A registered client: JSON or @FILE, with `client_id` and perhaps `client_secret`
     #[arg(long, value_name = "JSON")]
@@ -144,7 +145,6 @@ impl Args {
             callback: CallbackOptions { host, bind: *bind_host, port: self.port, path },
             auth_timeout: Duration::from_secs_f64(*auth_timeout),
             opens_browser: !no_browser,
-            ignored_tools: self.ignore_tool.clone(),
         })
     }
 
@@ -160,6 +160,9 @@ impl Args {
             "callTimeout": self.call_timeout,
             "allowHttp": self.allow_http,
         });
+        if !self.ignore_tool.is_empty() {
+            entry["toolPolicy"] = json!({"deny": self.ignore_tool});
+        }
         let oauth = self.login.oauth()?;
         if !oauth.is_empty() {
             entry["oauth"] = oauth.into();

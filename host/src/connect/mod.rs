@@ -8,7 +8,6 @@ mod sign_in; // Getting a person to log in.
 mod stand_in; // Answers while the server is not there yet.
 mod stdio; // The client's streams.
 mod token_folder;
-mod tool_filter;
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -26,7 +25,6 @@ use dialer::Dialer;
 use relay::Relay;
 use sign_in::{SignIn, SignInOptions};
 use token_folder::TokenFolder;
-use tool_filter::ToolFilter;
 
 use crate::broker::{Availability, Broker, Caller, Server, ServerSpec};
 use crate::catalog::transports_for;
@@ -49,7 +47,6 @@ pub struct ConnectOptions {
     pub callback: CallbackOptions,
     pub auth_timeout: Duration,
     pub opens_browser: bool,
-    pub ignored_tools: Vec<String>,
 }
 
 pub struct Connect {
@@ -58,7 +55,7 @@ pub struct Connect {
     server: Arc<Server>,
     dialer: Arc<Dialer>,
     sign_in: Arc<SignIn>,
-    filter: ToolFilter,
+
     _logins: Arc<Logins>,
 }
 
@@ -140,8 +137,8 @@ impl Connect {
             options: sign_in,
             progress,
         });
-        let filter = ToolFilter::new(&options.ignored_tools);
-        Ok(Arc::new(Self { name, settings, server, dialer, sign_in, filter, _logins: logins }))
+
+        Ok(Arc::new(Self { name, settings, server, dialer, sign_in, _logins: logins }))
     }
 
     /// Serves the client on standard input and output, until it leaves.

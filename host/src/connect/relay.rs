@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Connect;
 use super::stand_in::StandIn;
 use crate::broker::{Outbox, Session};
-use crate::protocol::{List, Outcome, Request, Response, RpcError, code, method};
+use crate::protocol::{Outcome, Request, Response, RpcError, code, method};
 
 pub struct Relay {
     pub connect: Arc<Connect>,
@@ -36,17 +36,7 @@ impl Relay {
         cancelled: CancellationToken,
     ) -> Option<Response> {
         let (id, method, started) = (request.id.clone(), request.method.clone(), Instant::now());
-        let allowed = match method == method::CALL_TOOL {
-            true => self.connect.filter.check_call(&request.params),
-            false => Ok(()),
-        };
-        let mut outcome = match allowed {
-            Ok(()) => self.with_stand_in(request, &cancelled).await?,
-            Err(refusal) => Err(refusal),
-        };
-        if let (Ok(result), Some(List::Tools)) = (&mut outcome, List::asked_by(&method)) {
-            self.connect.filter.thin(result);
-        }
+        let outcome = self.with_stand_in(request, &cancelled).await?;
         let error = outcome.as_ref().err().map(RpcError::code);
         tracing::debug!(error, elapsed = ?started.elapsed(), "answered {:.80?}", &*method);
         Some(Response { id, outcome })
