@@ -39,7 +39,7 @@ impl Advisers {
         let signer = settings.signing_key.as_ref().map(Signer::new).transpose()?;
         let server = Server {
             url: url.to_string(),
-            oauth: serde_json::to_string(&settings.oauth.clone().unwrap_or_default())?,
+            oauth: serde_json::to_string(&settings.tidy_oauth())?,
             settings: "{}".into(),
             can_sign: signer.is_some(),
         };

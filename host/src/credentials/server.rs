@@ -63,7 +63,7 @@ impl Logins {
             "its headers or credentials would cross plain HTTP; use an https URL, or set \
              `allowHttp` to true"
         );
-        let oauth = settings.oauth.clone().unwrap_or_default();
+        let oauth = settings.tidy_oauth();
         ensure!(
             oauth.client_id.is_some() || oauth.client_secret.is_none(),
             "`oauth.client_secret` needs `oauth.client_id` beside it"

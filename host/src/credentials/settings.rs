@@ -106,8 +106,22 @@ pub struct PluginChoice {
 pub struct SigningKey {
     /// The private key, in PEM.
     pub pem: String,
-    /// A JWS algorithm. By default RS256, ES256 or EdDSA, as suits the key.
+    /// A JWS algorithm. By default RS256, ES256, ES384 or EdDSA, as suits the key.
     pub algorithm: Option<String>,
     /// The `kid` of each JWT.
     pub key_id: Option<String>,
+}
+
+impl AuthSettings {
+    /// The `oauth` settings without what a paste or an empty variable leaves behind.
+    pub(super) fn tidy_oauth(&self) -> OAuthSettings {
+        let mut oauth = self.oauth.clone().unwrap_or_default();
+        for text in
+            [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.scope, &mut oauth.issuer]
+        {
+            *text =
+                text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        }
+        oauth
+    }
 }
