@@ -69,3 +69,43 @@ async fn either_signal_lets_calls_finish_and_ends_every_server() {
         assert_eq!(processes(&tag), 0);
     }
 }
+
+/// The host gets a small disk of its own, which the test reaches through `/proc`.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_refuses_changes_until_there_is_room_and_loses_nothing() {
+    let launch = Host::builder().env("MCPBAY_ADMIN_KEY", unique_word());
+    let (script, data_dir) = (launch.dir().join("on-a-small-disk"), launch.data_dir());
+    let mount =
+        r#"mount -t tmpfs -o size=4m none "$MCPBAY_DATA_DIR" && chmod 700 "$MCPBAY_DATA_DIR""#;
+    let mcpbay = mcpbay_tests::paths::mcpbay();
+    fs::create_dir(&data_dir).unwrap();
+    // The harness passes `serve` first, which the shell takes for its script.
+    fs::write(&script, format!("{mount} && exec {mcpbay:?} serve")).unwrap();
+    fs::write(
+        launch.dir().join("serve"),
+        format!("exec unshare --map-root-user --mount sh {script:?}"),
+    )
+    .unwrap();
+    let host = launch.binary("/bin/sh").start().await;
+    let set = async |name: &str| {
+        ask(&host, Method::PUT, &format!("/secrets/{name}"), json!({"value": "x"})).await
+    };
+
+    let filler = format!("/proc/{}/root{}/filler", host.process.pid(), data_dir.display());
+    assert_eq!(set("BEFORE").await.0, 200);
+    fs::write(&filler, vec![0; 4 << 20]).unwrap_err();
+    let mut acknowledged = 1;
+    for number in 0..100 {
+        match set(&format!("S{number}")).await {
+            (200, _) => acknowledged += 1,
+            (_, reply) => assert_says(reply, &["not saved", "No space left"]),
+        }
+    }
+    assert!(acknowledged < 100);
+    assert_eq!(host.api_json("/secrets").await.as_array().unwrap().len(), acknowledged);
+
+    fs::remove_file(filler).unwrap();
+    assert_eq!(set("AFTER").await.0, 200);
+    assert_eq!(host.api_json("/secrets").await.as_array().unwrap().len(), acknowledged + 1);
+}

@@ -39,6 +39,7 @@ async fn a_broken_edit_changes_nothing() {
         ("--set sharing=all", "sharing"),
         ("--set shraing=team", "shraing"),
         ("--unset env.NOPE", "env.NOPE"),
+        ("--", "say what to change"),
     ] {
         assert_says(cli(&host, &format!("server edit notes {change}")).await.failure(), &[cause]);
         assert_eq!(instance(&client).await, before);

@@ -104,6 +104,10 @@ impl Client {
         path: &[&str],
         input: &impl Serialize,
     ) -> Result<Response> {
+        // A URL would lose these parts, and so name another route.
+        if let Some(part) = path.iter().find(|part| ["", ".", ".."].contains(part)) {
+            bail!("`{part}` names nothing; check the argument");
+        }
         let response = self.request(method, path, input).send().await.map_err(|error| {
             let cause = anyhow!(error).root_cause().to_string();
             anyhow!("cannot reach the host at {} ({cause}); start it with `mcpbay serve`", self.url)

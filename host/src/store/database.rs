@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -11,7 +13,10 @@ use super::{CACHE_MARK, Changes, Contents};
 const REVISION: &str = "revision";
 const CACHE_BYTES: u64 = 2 << 20;
 
-pub struct Database(sled::Db);
+pub struct Database {
+    sled: sled::Db,
+    has_failed: AtomicBool,
+}
 
 impl Database {
     pub fn open(folder: &Path) -> Result<Self> {
@@ -19,11 +24,17 @@ impl Database {
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let open = std::panic::AssertUnwindSafe(|| config.open());
-        Ok(Self(std::panic::catch_unwind(open).map_err(|_| anyhow!("sled gave up"))??))
+        let sled = std::panic::catch_unwind(open).map_err(|_| anyhow!("sled gave up"))??;
+        Ok(Self { sled, has_failed: AtomicBool::new(false) })
+    }
+
+    /// After one failed write, as on a full disk, sled still reads but never writes again.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.get(key)?.map(|record| record.to_vec()))
+        Ok(self.sled.get(key)?.map(|record| record.to_vec()))
     }
 
     pub fn scan(&self, prefix: &str) -> Result<BTreeMap<String, Vec<u8>>> {
@@ -31,7 +42,7 @@ impl Database {
             let (key, record) = row?;
             Ok((String::from_utf8(key.to_vec())?, record.to_vec()))
         };
-        self.0.scan_prefix(prefix).map(owned).collect()
+        self.sled.scan_prefix(prefix).map(owned).collect()
     }
 
     pub fn contents(&self) -> Result<Contents> {
@@ -50,8 +61,9 @@ impl Database {
             }
         }
         batch.insert(REVISION, &revision.to_be_bytes());
-        self.0.apply_batch(batch)?;
-        self.0.flush()?;
-        Ok(())
+        let applied = self.sled.apply_batch(batch);
+        // Once reads see the changes, they stand: the snapshot has them, flushed here or not.
+        self.has_failed.store(applied.is_err() || self.sled.flush().is_err(), Relaxed);
+        Ok(applied?)
     }
 }

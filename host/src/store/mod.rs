@@ -14,11 +14,11 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -48,7 +48,8 @@ pub struct Store(Arc<Shared>);
 
 struct Shared {
     sealer: Sealer,
-    database: Database,
+    folder: PathBuf,
+    database: RwLock<Database>,
     /// Its lock also orders the commits.
     snapshot: Mutex<Snapshot>,
     lock: FolderLock,
@@ -107,7 +108,8 @@ impl Store {
             None => Sealer::for_folder(folder)?,
         };
         let snapshot = Mutex::new(Snapshot::write(folder, &contents)?);
-        Ok(Self(Arc::new(Shared { sealer, database, snapshot, lock })))
+        let (folder, database) = (folder.to_owned(), RwLock::new(database));
+        Ok(Self(Arc::new(Shared { sealer, folder, database, snapshot, lock })))
     }
 
     /// Tells commands that share the folder where this host listens. See [`running_host`].
@@ -117,7 +119,7 @@ impl Store {
 
     pub fn get<T: DeserializeOwned>(&self, table: &Table<T>, key: &str) -> Result<Option<T>> {
         let key = table.key(key);
-        self.0.database.get(&key)?.map(|record| self.decode(&key, &record)).transpose()
+        self.0.database.read().get(&key)?.map(|record| self.decode(&key, &record)).transpose()
     }
 
     /// The records whose keys begin with `prefix`, in the order of their keys.
@@ -127,7 +129,7 @@ impl Store {
         prefix: &str,
     ) -> Result<Vec<(String, T)>> {
         let table_part = table.key("").len();
-        let found = self.0.database.scan(&table.key(prefix))?.into_iter();
+        let found = self.0.database.read().scan(&table.key(prefix))?.into_iter();
         found
             .map(|(key, record)| Ok((key[table_part..].to_owned(), self.decode(&key, &record)?)))
             .collect()
@@ -172,13 +174,20 @@ impl Shared {
             }
         }
         let mut snapshot = self.snapshot.lock();
+        if self.database.read().has_failed() {
+            let contents = Snapshot::read(&self.folder)?;
+            // While the disk is still full, this fails before the database is given up.
+            snapshot.rewrite(&contents)?;
+            *self.database.write() = recovery::rebuild(&self.folder, &contents)?;
+        }
+        let database = self.database.read();
         if changes.keys().all(|key| key.starts_with(CACHE_MARK)) {
-            return self.database.apply(&changes, snapshot.revision());
+            return database.apply(&changes, snapshot.revision());
         }
         if snapshot.is_bloated() {
-            snapshot.rewrite(&self.database.contents()?)?;
+            snapshot.rewrite(&database.contents()?)?;
         }
-        snapshot.append(&changes, |revision| self.database.apply(&changes, revision))
+        snapshot.append(&changes, |revision| database.apply(&changes, revision))
     }
 }
 

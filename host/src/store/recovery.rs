@@ -29,7 +29,7 @@ pub fn open(folder: &Path) -> Result<(Database, Contents)> {
             if !is_first_start {
                 tracing::warn!("the database is rebuilt from its snapshot: {problem}");
             }
-            (rebuild(&database_path, &saved)?, saved)
+            (rebuild(folder, &saved)?, saved)
         }
         (Ok(live), Err(error)) => {
             tracing::warn!("the snapshot is written anew from the database: {error:#}");
@@ -57,7 +57,8 @@ fn read_database(path: &Path) -> Result<(Database, Contents)> {
     Ok((database, contents))
 }
 
-fn rebuild(path: &Path, contents: &Contents) -> Result<Database> {
+pub fn rebuild(folder: &Path, contents: &Contents) -> Result<Database> {
+    let path = &folder.join(DATABASE);
     if path.exists() {
         fs::remove_dir_all(path).with_context(|| format!("cannot replace {path:?}"))?;
     }

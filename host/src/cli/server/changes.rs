@@ -16,7 +16,7 @@ use crate::text::one_line;
 
 type Entry = Map<String, Value>;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Changes {
     /// The program and its arguments; for an image, the command to run in it
     #[arg(last = true, value_name = "COMMAND")]
@@ -95,6 +95,10 @@ impl Changes {
             _ => {}
         }
         Ok(new)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 
     fn variables(&self) -> Result<BTreeMap<String, String>> {

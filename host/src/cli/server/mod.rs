@@ -6,7 +6,7 @@ mod show;
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use http::Method;
 use serde::Serialize;
 
@@ -114,6 +114,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
             conclude(&showing_log(&admin, &added, admin.settled(&added.id)).await?)
         }
         Command::Edit { id, name, changes } => {
+            let is_change = name.is_some() || !changes.is_empty();
+            ensure!(is_change, "say what to change; `mcpbay server edit --help` lists the flags");
             let server = admin.server(&id).await?;
             let name = name.unwrap_or_else(|| server.name.clone());
             let definition = changes.applied_to(&server.definition, &name, options).await?;
