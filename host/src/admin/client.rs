@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,6 +16,7 @@ use crate::edge::Keys;
 use crate::store;
 use crate::text::one_line;
 
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const KEY_VARIABLE: &str = "MCPBAY_ADMIN_KEY";
 
 pub struct Client {
@@ -129,8 +130,7 @@ impl Client {
     }
 
     fn request(&self, method: Method, path: &[&str], input: &impl Serialize) -> RequestBuilder {
-        let path =
-            path.iter().map(|part| format!("/{}", utf8_percent_encode(part, NON_ALPHANUMERIC)));
+        let path = path.iter().map(|part| format!("/{}", utf8_percent_encode(part, ESCAPED)));
         let url = format!("{}{BASE_PATH}{}", self.url, String::from_iter(path));
         let has_body = super::route::has_body(&method);
         let request = self.http.request(method, url).bearer_auth(&self.key);

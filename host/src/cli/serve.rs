@@ -12,6 +12,7 @@ use super::Options;
 use crate::admin::Admin;
 use crate::broker::Broker;
 use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
+use crate::definition::DEFAULT_TEAM;
 use crate::edge::{self, EdgeOptions};
 use crate::import::ImporterOptions;
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
@@ -105,7 +106,8 @@ fn greet(url: &str, servers: &[ServerView], key: Option<&str>) -> io::Result<()>
         }
         (server.prefix.clone(), entry)
     };
-    let entries = Map::from_iter(servers.iter().take(MAX_IN_SNIPPET).map(entry));
+    let is_open = |server: &&&ServerView| server.definition.settings.admits(DEFAULT_TEAM);
+    let entries = Map::from_iter(servers.iter().filter(is_open).take(MAX_IN_SNIPPET).map(entry));
     writeln!(
         output,
         "\nTo connect a client, put this in its config:\n\n{:#}\n",
