@@ -161,3 +161,15 @@ async fn the_modern_suite_passes_what_it_can_on_a_legacy_stdio_server() {
 async fn the_legacy_suite_passes_on_a_modern_server() {
     check(LEGACY, PYTHON_SDK_2, "modern-http", None).await;
 }
+
+/// The suite's own scenario for this is unscored, and judges only the side toward clients.
+#[tokio::test]
+async fn a_server_that_closes_a_calls_stream_on_purpose_is_resumed() {
+    let (entry, _process) = server(PYTHON_SDK_1, "http").await;
+    let host = Host::serving(json!({"fixture": entry})).await;
+    for wire in Wire::ALL {
+        let text =
+            host.client("fixture").connect(wire).await.text("test_reconnection", json!({})).await;
+        assert_eq!(text, "Reconnection test completed");
+    }
+}

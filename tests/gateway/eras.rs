@@ -293,3 +293,30 @@ async fn the_headers_that_a_modern_server_needs_are_made_for_a_legacy_client_and
     let call = remote.seen().into_iter().rfind(|seen| seen.rpc_method == "tools/call").unwrap();
     assert_eq!(call.header("mcp-param-novel"), Some("kept"));
 }
+
+#[tokio::test]
+async fn content_that_a_clients_revision_lacks_becomes_text() {
+    let host = notes(&["--era", "modern"], json!({})).await;
+    let content = json!([
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+        {"type": "resource_link", "uri": "fixture://a", "name": "a"},
+    ]);
+    let sent = json!({"resultType": "complete", "content": content, "structuredContent": [1, 2]});
+    for (version, types) in [
+        ("2024-11-05", ["text", "text"]),
+        ("2025-03-26", ["audio", "text"]),
+        (LEGACY, ["audio", "resource_link"]),
+    ] {
+        let client = host.client("notes").version(version).connect(Wire::Http).await;
+        let response = client.call("verbatim", json!({"result": sent.to_string()})).await;
+        let result = result(&response);
+        assert_eq!(
+            [&result["content"][0]["type"], &result["content"][1]["type"]],
+            types,
+            "{version}"
+        );
+        assert_mentions(&result["content"][1].to_string(), &["fixture://a"]);
+        // Only the modern era allows structured content that is no object.
+        assert!(!result["structuredContent"].is_array(), "{result}");
+    }
+}

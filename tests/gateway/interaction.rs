@@ -224,3 +224,47 @@ async fn the_host_answers_a_servers_ping() {
         assert_eq!(zoo.connect(server, wire).await.text("ping_client", json!({})).await, "{}");
     }
 }
+
+#[tokio::test]
+async fn a_call_that_has_the_only_turn_can_be_answered() {
+    let zoo = Zoo::with(json!({"maxConcurrency": 1}), &[]).await;
+    for (server, wire) in all_pairs() {
+        let client = zoo.host.client(server).interactive().connect(wire).await;
+        assert_eq!(
+            text(&converse(&client, "elicit", ELICIT, &acceptance()).await.1),
+            acceptance().to_string()
+        );
+        assert_echoes(&client).await;
+    }
+}
+
+#[tokio::test]
+async fn a_call_cancelled_in_the_middle_of_a_question_frees_its_turn() {
+    let zoo = Zoo::with(json!({"maxConcurrency": 1, "sharing": "team"}), &[]).await;
+    for (server, wire) in pairs(&SERVERS, &Wire::LEGACY) {
+        let asker = zoo.host.client(server).interactive().connect(wire).await;
+        let call = asker.begin_call("elicit", json!({}));
+        asker.next(ELICIT).await;
+        call.cancel().await;
+        assert_echoes(&zoo.connect(server, wire).await).await;
+    }
+}
+
+#[tokio::test]
+async fn a_clients_refusal_to_answer_ends_the_call() {
+    let zoo = Zoo::start().await;
+    for (server, wire) in pairs(&SERVERS, &Wire::LEGACY) {
+        let client = zoo.host.client(server).interactive().connect(wire).await;
+        let call = client.begin_call("sample", json!({}));
+        let question = client.next("sampling/createMessage").await;
+        let refusal = json!({"code": -1, "message": "the user said no"});
+        client
+            .post(json!({"jsonrpc": "2.0", "id": question["id"], "error": refusal}))
+            .send()
+            .await
+            .unwrap();
+        let response = call.response().await;
+        assert_failed(&response);
+        assert_mentions(&response.to_string(), &["the user said no"]);
+    }
+}

@@ -297,3 +297,45 @@ async fn an_unknown_prefix_is_not_found() {
     assert_eq!(reply.status, 404);
     assert_explains(&reply.body, &["nowhere"]);
 }
+
+#[tokio::test]
+async fn a_repeated_or_escaped_key_does_not_slip_past_remapping() {
+    let host = notes(&[], json!({})).await;
+    let client = host.client("notes").connect(Wire::Http).await;
+    let first = instance(&client).await;
+    for (ids, meta) in [
+        (r#""id":1,"id":"unmapped""#, "{}"),
+        (r#""id":"unmapped","\u0069d":1"#, "{}"),
+        (r#""id":1"#, r#"{"progress\u0054oken":"unmapped"}"#),
+        (r#""id":1"#, r#"{"progressToken":1,"progressToken":"unmapped"}"#),
+        (r#""id":1"#, r#"{"progressToken":"unmapped","progressToken":1}"#),
+        (r#""id":1"#, r#"{},"_meta":{"progressToken":"unmapped"}"#),
+    ] {
+        let body = format!(
+            r#"{{"jsonrpc":"2.0",{ids},"method":"tools/call","params":{{"name":"echo","_meta":{meta}}}}}"#
+        );
+        // Serving it and refusing it are both right.
+        let reply = Reply::to(client.http(reqwest::Method::POST).body(body.clone())).await;
+        assert!(matches!(reply.status, 200 | 400), "{body}");
+        assert!(
+            !json!(journal(&client, "received").await).to_string().contains("unmapped"),
+            "{body}"
+        );
+    }
+    assert_eq!(instance(&client).await, first);
+}
+
+#[tokio::test]
+async fn an_id_that_is_still_in_flight_does_not_cost_the_first_call_its_reply() {
+    let host = notes(&[], json!({})).await;
+    let client = host.client("notes").connect(Wire::Http).await;
+    let first = held(&client, "echo", json!({"text": "first", "after": "go"})).await;
+    let again = request(
+        first.id.clone(),
+        "tools/call",
+        json!({"name": "echo", "arguments": {"text": "second"}}),
+    );
+    assert_omits(&Reply::to(client.post(again)).await.body, &["first"]);
+    release(&client, "go").await;
+    assert_eq!(text(&first.response().await), "first");
+}

@@ -1,8 +1,7 @@
 //! Event streams toward clients: keep-alives, resumption, batches and slow readers.
 
-use mcpbay_tests::Host;
 use mcpbay_tests::client::{Events, Reply, endpoint, error, request, text};
-use mcpbay_tests::{Wire, fixture};
+use mcpbay_tests::{Host, Wire, eventually, fixture};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -186,5 +185,28 @@ async fn a_client_that_stops_reading_holds_up_nobody_else() {
     let _unread = Events::open(stuck.post(request(1, "tools/call", flood))).await;
     for _ in 0..20 {
         assert_echoes(&other).await;
+    }
+}
+
+#[tokio::test]
+async fn a_batch_over_sse_is_answered_on_the_stream() {
+    let host = notes(&[], json!({})).await;
+    let client = host.client("notes").version("2025-03-26").connect(Wire::Sse).await;
+    assert_eq!(Reply::to(client.post(json!([echo(1), echo(2)]))).await.status, 202);
+    eventually("both are answered", async || client.received().len() == 3).await;
+    for response in &client.received()[1..] {
+        assert_eq!(text(response), format!("word {}", response["id"]));
+    }
+}
+
+#[tokio::test]
+async fn a_batch_from_a_server_is_taken_apart() {
+    let host = notes(&["--revision", "2025-03-26"], json!({})).await;
+    let client = host.client("notes").connect(Wire::Sse).await;
+    let methods = ["notifications/tools/list_changed", "notifications/prompts/list_changed"];
+    let batch = json!(methods.map(|method| json!({"jsonrpc": "2.0", "method": method})));
+    client.text("noise", json!({"bytes": format!("{batch}\n").as_bytes()})).await;
+    for method in methods {
+        client.next(method).await;
     }
 }

@@ -1,5 +1,8 @@
 //! Resource updates and list changes.
 
+use std::time::Duration;
+
+use futures_util::future::join_all;
 use mcpbay_tests::client::{Pending, meta_key};
 use mcpbay_tests::process::unique_word;
 use mcpbay_tests::{Client, Wire, eventually};
@@ -156,4 +159,17 @@ async fn a_list_change_reaches_every_client_and_the_next_list_shows_it() {
         }
         assert!(uninterested.received_params(TOOLS_CHANGED).is_empty());
     }
+}
+
+#[tokio::test]
+async fn a_subscription_is_no_call_so_it_takes_no_turn_and_does_not_time_out() {
+    let zoo = Zoo::with(json!({"maxConcurrency": 1, "callTimeout": 2}), &[]).await;
+    join_all(pairs(&SERVERS, &[Wire::Http, Wire::Modern]).map(async |(server, wire)| {
+        let (client, uri) =
+            (zoo.connect(server, wire).await, format!("fixture://{}", unique_word()));
+        let _stream = subscribe(&client, &uri).await;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        touch_until_heard(&client, &uri).await;
+    }))
+    .await;
 }
