@@ -127,7 +127,7 @@ async fn writing_keeps_every_line_and_a_backup_and_is_done_once() {
 }
 
 #[tokio::test]
-async fn a_file_without_servers_gets_them() {
+async fn files_of_any_layout_get_the_entries() {
     let host = host().await;
     let file = host.dir().join("settings");
     for (client, text) in [
@@ -136,7 +136,8 @@ async fn a_file_without_servers_gets_them() {
         ("codex", "model = 'a' # mine"),
         ("codex", "mcp_servers = {} # mine\n"),
         ("goose", "# mine\nA: b"),
-        ("goose", "# mine\nextensions:\nA: b\n"),
+        ("goose", "extensions: # mine\nA: b\n"),
+        ("goose", "extensions: null # mine\nA: b\n"),
         ("goose", "# mine\nextensions: {}\nA: b\n"),
         ("continue", "# mine\nmcpServers: []\nname: a\n"),
         ("continue", "# mine\nmcpServers:\n- uses: a/b\nname: a\n"),
@@ -146,6 +147,27 @@ async fn a_file_without_servers_gets_them() {
         host.cli(&["client-config", client, "--write", "--file", "settings"]).await.success();
         let merged = fs::read_to_string(&file).unwrap();
         assert_mentions(&merged, &[" mine", "/mcp/tides/mcp", "/mcp/my-notes/mcp"]);
+    }
+    // The comments around an entry that is replaced stay too.
+    let row = "- id: a\n  config:\n    serverName: tides\n    command: x\n";
+    for (client, text) in [
+        (
+            "deepseek-harness",
+            format!("# above\n{row}# below\n- id: z\n  config:\n    v: !!js z()\n"),
+        ),
+        (
+            "continue",
+            "---\nmcpServers:\n  # above\n  - name: tides\n    command: x\n\n# below\nv: z()\n"
+                .into(),
+        ),
+    ] {
+        put(&file, &text);
+        host.cli(&["client-config", client, "--write", "--file", "settings", "--replace"])
+            .await
+            .success();
+        let merged = fs::read_to_string(&file).unwrap();
+        assert_mentions(&merged, &["# above", "\n# below\n", " z()\n"]);
+        assert!(!merged.contains("command"), "{merged}");
     }
     let created = at_home(&host, &["client-config", "continue", "--write"]).await.success();
     assert_mentions(&created, &["created", ".continue/config.yaml"]);
@@ -203,12 +225,15 @@ async fn moving_a_client_over_replaces_the_entries_that_were_imported() {
 async fn a_clash_or_a_broken_file_leaves_the_file_alone() {
     let host = host().await;
     let file = host.dir().join("settings");
+    let ours = json!({"url": host.mcp_url("tides")});
+    let doubled = format!(r#"{{"mcpServers": {{"tides": {ours}, "tides": {{"command": "x"}}}}}}"#);
     let clash = config(json!({"tides": {"command": "another"}}));
     for (client, text, cause) in [
         ("cursor", "{\"mcpServers\": {\"hush\": ", "line 1"),
         ("cursor", "{\"mcpServers\": \"hush\"}", "not a table"),
         ("codex", "a = 1\nkey = hush", "line 2"),
         ("goose", "extensions: [hush", "left as it was"),
+        ("cursor", &doubled, "cannot be edited safely"),
         ("cursor", &clash, "--replace"),
     ] {
         put(&file, text);

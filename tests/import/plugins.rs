@@ -1,7 +1,7 @@
 use std::fs;
 
 use mcpbay_tests::host::Launch;
-use mcpbay_tests::{Host, paths};
+use mcpbay_tests::{Host, Wire, fixture, paths};
 use serde_json::json;
 
 use crate::support::{assert_mentions, config, dry_run_in, input_of};
@@ -80,4 +80,13 @@ fn a_json_config_compiles_one_plugin() {
     let files = compilers.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
     // Beside each compiled file lie its statistics, whose names have a dot.
     assert_eq!(files.filter(|file| file.as_ref().unwrap().path().extension().is_none()).count(), 1);
+}
+
+#[tokio::test]
+async fn serve_reads_a_file_through_a_trusted_importer() {
+    let (launch, remote) = (with_dropped_in_importer(), fixture::Remote::start(&[]));
+    fs::write(launch.dir().join("servers"), format!("notes -> {}", remote.url("/mcp"))).unwrap();
+    let host = launch.args(TRUST).args(["servers"]).start().await;
+    let client = host.client("notes").connect(Wire::Http).await;
+    assert_eq!(client.text("echo", json!({"text": "hello"})).await, "hello");
 }

@@ -58,3 +58,15 @@ async fn serve_reads_any_format() {
         assert_eq!(client.text("echo", json!({"text": prefix})).await, prefix);
     }
 }
+
+#[tokio::test]
+async fn a_bare_url_reaches_a_server_that_speaks_the_other_transport() {
+    let sse = fixture::Remote::start(&["--transport", "sse"]);
+    let http = fixture::Remote::start(&["--transport", "http"]);
+    let servers = json!({"a": {"url": sse.url("/mcp")}, "b": {"url": http.url("/sse")}});
+    let host = Host::serving(servers).await;
+    for prefix in ["a", "b"] {
+        let client = host.client(prefix).connect(Wire::Http).await;
+        assert_eq!(client.text("echo", json!({"text": prefix})).await, prefix);
+    }
+}

@@ -150,22 +150,22 @@ fn yaml_rows(text: &str, entries: Entries) -> Result<String> {
     Ok(ended(&text) + &new_rows)
 }
 
-/// Parses `text`. Where `key` is missing or has no value, it is added with the one line `first`.
+/// Parses `text`. Where `key` is missing or has no value, it gets the one line `first`.
 fn yaml_with(text: &str, key: &str, first: &str) -> Result<YamlFile> {
     let file = YamlFile::from_str(text)?;
     ensure!(file.documents().count() <= 1, "it holds several YAML documents");
-    if let Some(document) = file.document()
-        && let Some(servers) = document.get(key)
-    {
-        let is_null = servers
-            .as_scalar()
-            .is_some_and(|scalar| ["", "~", "null"].contains(&scalar.as_string().as_str()));
-        if !is_null {
-            return Ok(file);
-        }
-        document.remove(key);
-    }
-    Ok(YamlFile::from_str(&format!("{}{key}:\n  {first}\n", ended(&file.to_string())))?)
+    let Some(servers) = file.document().and_then(|document| document.get(key)) else {
+        return Ok(YamlFile::from_str(&format!("{}{key}:\n  {first}\n", ended(text)))?);
+    };
+    let value = servers.as_scalar().map(|scalar| scalar.as_string());
+    let Some(null) = value.filter(|value| ["", "~", "null"].contains(&value.as_str())) else {
+        return Ok(file);
+    };
+    let lines = text.lines().map(|line| match line.strip_prefix(&format!("{key}:")) {
+        Some(rest) => format!("{key}:{}\n  {first}\n", rest.replacen(&null, "", 1)),
+        None => format!("{line}\n"),
+    });
+    Ok(YamlFile::from_str(&String::from_iter(lines))?)
 }
 
 /// In flow style a value needs no indentation, so it fits wherever it is put.

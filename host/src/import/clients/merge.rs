@@ -104,7 +104,10 @@ fn is_faithful(before: &Imported, after: &Imported, endpoints: &[Endpoint]) -> b
         .all(|endpoint| new.remove(&endpoint.name).and_then(address) == Some(&endpoint.url));
     let mut others =
         before.servers.iter().filter(|old| endpoints.iter().all(|new| new.name != old.name));
-    has_endpoints && others.all(|old| new.get(&old.name) == Some(&old))
+    // Of two entries with one name, only one is replaced, and the client may take the other.
+    let is_ours = |name: &String| endpoints.iter().any(|endpoint| endpoint.name == *name);
+    let is_doubled = after.problems.iter().any(|note| note.server.as_ref().is_some_and(is_ours));
+    has_endpoints && !is_doubled && others.all(|old| new.get(&old.name) == Some(&old))
 }
 
 /// An earlier backup may be the only copy of the original entries, so it is never overwritten.
