@@ -16,9 +16,7 @@ use crate::runtime::{DownloadSettings, Job};
 const SETTINGS: &str = "settings";
 const SCRIPT: &str = "/mcpbay/settings/with";
 const HOME: &str = "/mcpbay/settings/home";
-const NPMRC: &str = "/etc/npmrc";
-const MACHINE_FILES: [&str; 4] =
-    [NPMRC, "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml"];
+const MACHINE_FILES: [&str; 3] = ["/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml"];
 const MAX_COPIED_BYTES: u64 = 512 << 20;
 
 /// A process would find the machine-wide files by itself; a build must be brought them.
@@ -26,9 +24,6 @@ pub fn settings(job: Job<'_>) -> DownloadSettings {
     let mut settings = DownloadSettings::for_job(job);
     let read = |file| Some((file, fs::read_to_string(file).ok()?));
     settings.home_files.extend(MACHINE_FILES.into_iter().filter_map(read));
-    if Path::new(NPMRC).is_file() {
-        settings.env.entry("NPM_CONFIG_GLOBALCONFIG".into()).or_insert(NPMRC.into());
-    }
     settings
 }
 
