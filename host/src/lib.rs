@@ -11,6 +11,7 @@ pub mod connect;
 pub mod credentials;
 pub mod definition;
 pub mod edge;
+pub mod heap;
 pub mod import;
 pub mod plugin;
 pub mod policy;

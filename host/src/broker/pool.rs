@@ -89,13 +89,7 @@ impl Server {
             match Box::pin(instance.upstream.ready()).await {
                 // The handshake may have shown that the client belongs elsewhere.
                 Ok(_) => {}
-                Err(Failure::Refused { status: None | Some(400 | 404 | 405), .. })
-                    if self.is_second(&seat) =>
-                {
-                    self.dialect.lock().refuses_legacy = true;
-                    self.recollection.learn(|known| known.dialect.refuses_legacy = true);
-                    self.vacate(|other| *other == seat);
-                }
+                Err(failure) if self.note_refusal(&seat, &failure) => {}
                 // Another client has just found that out.
                 Err(_) if self.seat_of(client) != seat => {}
                 Err(failure) => return Err(failure),
@@ -103,9 +97,30 @@ impl Server {
         }
     }
 
-    /// Says whether `seat` is for the legacy era of a server that has the modern one.
-    fn is_second(&self, seat: &Seat) -> bool {
-        seat.plan == Plan::Legacy && self.dialect.lock().era == Some(Era::Modern)
+    /// Says whether `failure` shows that a modern server has no legacy era, and remembers it.
+    fn note_refusal(&self, seat: &Seat, failure: &Failure) -> bool {
+        let is_refusal = seat.plan == Plan::Legacy
+            && self.dialect.lock().era == Some(Era::Modern)
+            && matches!(failure, Failure::Refused { status: None | Some(400 | 404 | 405), .. });
+        if is_refusal {
+            self.dialect.lock().refuses_legacy = true;
+            self.recollection.learn(|known| known.dialect.refuses_legacy = true);
+            self.vacate(|other| other == seat);
+        }
+        is_refusal
+    }
+
+    /// Learns what a modern server tells legacy clients, so that they need not wake it either.
+    pub(super) async fn learn_legacy_era(self: &Arc<Self>, team: &Arc<str>) {
+        let seat = Seat { team: team.clone(), owner: Owner::Team, plan: Plan::Legacy };
+        let Ok(instance) = self.instance_at(&seat, None) else { return };
+        let learning = async { instance.know_lists(&*instance.upstream.ready().await?).await };
+        match learning.await {
+            Ok(()) => instance.upstream.sleep_if_unused(),
+            Err(failure) if self.note_refusal(&seat, &failure) => {}
+            // The first legacy client finds out for itself.
+            Err(_) => instance.upstream.forgive(),
+        }
     }
 
     fn first_plan(&self) -> Plan {

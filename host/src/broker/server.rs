@@ -72,6 +72,12 @@ impl Server {
         let instance = self.team_instance(first_team.map_or(DEFAULT_TEAM, String::as_str))?;
         let ready = instance.upstream.ready().await?;
         instance.know_lists(&ready).await?;
+        if ready.handshake.era == Era::Modern
+            && self.spec.memory.is_some()
+            && !self.dialect.lock().refuses_legacy
+        {
+            self.learn_legacy_era(&instance.team).await;
+        }
         // Under these modes no client will use the team's process.
         if !self.spec.is_remote && matches!(settings.sharing, Some(Sharing::Key | Sharing::Session))
         {

@@ -39,8 +39,10 @@ impl Plugin {
     async fn compiled(self: &Arc<Self>) -> Result<&InstancePre<State>, Fault> {
         let compile = async || {
             let plugin = self.clone();
-            tokio::task::spawn_blocking(move || plugin.engine.compile(&plugin.bytes))
-                .await
+            let compiled =
+                tokio::task::spawn_blocking(move || plugin.engine.compile(&plugin.bytes)).await;
+            crate::heap::trim_soon();
+            compiled
                 .unwrap_or_else(|panic| Err(wasmtime::Error::new(panic)))
                 .map_err(|error| Fault::unloadable(self.name(), &error))
         };

@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::connection::State;
 use super::{Connection, Failure, Origin, Way};
+use crate::heap;
 use crate::plugin::transport::{self as wit, Action, Event, Framing, Purpose};
 use crate::plugin::{Fault, Plugin};
 use crate::protocol::headers::Headers;
@@ -153,6 +154,7 @@ impl Link {
             exit.await;
         }
         shared.advance(State::Gone(why));
+        heap::trim_soon();
     }
 
     async fn step(&mut self) {
