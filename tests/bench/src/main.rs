@@ -1,5 +1,6 @@
 //! Measures mcpbay beside other gateways. `docs/performance.md` explains the method.
 
+mod bridge; // Rows that measure `connect` and its peer.
 mod calls; // Rows that measure a steady load.
 mod echo; // The server behind every gateway.
 mod figures;
@@ -7,6 +8,7 @@ mod footprint; // Rows that measure memory and start-up.
 mod gateway; // Starts mcpbay and its peers.
 mod importing; // The row that measures reading a config.
 mod load; // The clients.
+mod piped;
 mod report;
 mod rows; // The table of rows and targets.
 mod sample; // Measures one row once.

@@ -1,5 +1,6 @@
 //! Everything that is measured, and its targets. A new feature adds a line.
 
+use crate::bridge::{self, Bridge};
 use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
@@ -20,6 +21,7 @@ pub enum Work {
     Footprint(Probe),
     Wake(RealServer),
     Import,
+    Bridge(Bridge),
 }
 
 /// How many clients, and how many bytes of text each call sends and gets back.
@@ -70,6 +72,8 @@ pub fn all() -> Vec<Row> {
         calls("path sse to sse",             Mcpbay, Sse,    Server::Sse,          SMALL, like_remote()),
         calls("path modern to sse",          Mcpbay, Modern, Server::Sse,          SMALL, like_remote()),
 
+        calls("oauth 32x100B",               Mcpbay, Http,   Server::HttpOauth,    SMALL, vec![at_most(CPU, 1.1).times(&["remote 32x100B"])]),
+
         probe("footprint at start",               Probe::Start,                     vec![at_most(footprint::READY, 100.0), at_most(footprint::IDLE, 30.0)]),
         probe("footprint of 10000 idle streams",  Probe::IdleStreams(10_000),       vec![at_most(footprint::MORE, 150.0)]),
         probe("footprint of 1000 sleeping",       Probe::SleepingServers(1_000),    vec![at_most(footprint::MORE, 30.0)]),
@@ -82,6 +86,8 @@ pub fn all() -> Vec<Row> {
         waking("wake mcp-server-time",   RealServer::Time),
 
         Row { name: "import", work: Work::Import, targets: vec![at_most(importing::RATIO, 12.0)] },
+        bridging("mcp-remote", Bridge::McpRemote, vec![]),
+        bridging("connect",    Bridge::Connect,   vec![at_most(bridge::FIRST_ANSWER, 0.1).times(&["mcp-remote"]), at_most(bridge::RESIDENT, 0.25).times(&["mcp-remote"])]),
     ]
 }
 
@@ -110,6 +116,10 @@ fn waking(name: &'static str, server: RealServer) -> Row {
         work: Work::Wake(server),
         targets: vec![at_most(wake::RATIO, 1.2), at_most(wake::BY_LISTING, 0.0)],
     }
+}
+
+fn bridging(name: &'static str, bridge: Bridge, targets: Vec<Target>) -> Row {
+    Row { name, work: Work::Bridge(bridge), targets }
 }
 
 #[test]

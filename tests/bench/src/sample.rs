@@ -49,6 +49,7 @@ impl Order {
                 Work::Calls(calls) => calls.measure(settings).await,
                 Work::Footprint(probe) => probe.measure(settings).await,
                 Work::Import => crate::importing::measure(settings),
+                Work::Bridge(bridge) => bridge.measure(settings).await,
                 Work::Wake(server) => server.measure(settings).await,
             }
         };

@@ -1,18 +1,16 @@
 //! Measures a first call to a sleeping real server against that server's own start.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use mcpbay_tests::{Host, tools};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
-use crate::Settings;
 use crate::figures::{Figures, millis};
 use crate::gateway::mcpbay;
-use crate::load::{Client, Dialect, INITIALIZED, initialize_params};
+use crate::load::{Client, Dialect};
+use crate::{Settings, piped};
 
 pub const RATIO: &str = "times the direct start";
 pub const BY_LISTING: &str = "wake-ups in two tool listings";
@@ -108,26 +106,8 @@ impl Subject {
 
     /// From starting the process to the result of its first call.
     async fn start_directly(&mut self) -> Result<Duration> {
-        let start = Instant::now();
-        let command = self.direct.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-        let mut process = command.spawn()?;
-        let mut input = process.stdin.take().context("the server has no input")?;
-        let mut output = BufReader::new(process.stdout.take().context("it has no output")?).lines();
-        let mut request = async |before: &str, method: &str, params: &Value| {
-            let request =
-                json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
-            input.write_all(format!("{before}{request}\n").as_bytes()).await?;
-            loop {
-                let line = output.next_line().await?.context("the server ended")?;
-                let mut message: Value = serde_json::from_str(&line)?;
-                if message["id"] == method {
-                    return anyhow::Ok(message["result"].take());
-                }
-            }
-        };
-        request("", "initialize", &initialize_params()).await?;
-        let result = request(&format!("{INITIALIZED}\n"), "tools/call", &self.call).await?;
-        let elapsed = start.elapsed();
+        let (result, elapsed, mut process) =
+            piped::first_call(&mut self.direct, &self.call).await?;
         process.kill().await?;
         self.check(&result).map(|()| elapsed)
     }

@@ -15,6 +15,7 @@ const JSON: &str = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n";
 const EVENTS: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n";
 const ACCEPTED: &str = "HTTP/1.1 202 Accepted\r\n";
 const NOT_ALLOWED: &str = "HTTP/1.1 405 Method Not Allowed\r\n";
+const UNAUTHORIZED: &str = "HTTP/1.1 401 Unauthorized\r\n";
 const POST_PATH: &str = "/messages?stream=";
 
 /// The open HTTP+SSE streams, by the number in their POST path.
@@ -52,12 +53,22 @@ async fn converse(mut connection: Connection, server: Server, streams: Streams) 
                     stream.send(event(&reply).concat()).await?;
                 }
             }
-            (b"POST", Server::Http | Server::HttpStreamed | Server::HttpModern, _) => {
-                match responder.answer(&body)? {
-                    Some(reply) => respond(&mut connection, server, &reply).await?,
-                    None => connection.send(ACCEPTED, &[]).await?,
-                }
+            (_, Server::HttpOauth, _) if head.word(1) == b"/token" => {
+                // As long as a usual JWT.
+                let token = format!(r#"{{"access_token":"{:0>800}","expires_in":3600}}"#, "");
+                connection.send(JSON, &[token.as_bytes()]).await?;
             }
+            (_, Server::HttpOauth, _) if !head.has_token => {
+                connection.send(UNAUTHORIZED, &[]).await?
+            }
+            (
+                b"POST",
+                Server::Http | Server::HttpStreamed | Server::HttpModern | Server::HttpOauth,
+                _,
+            ) => match responder.answer(&body)? {
+                Some(reply) => respond(&mut connection, server, &reply).await?,
+                None => connection.send(ACCEPTED, &[]).await?,
+            },
             _ => connection.send(NOT_ALLOWED, &[]).await?,
         }
     }

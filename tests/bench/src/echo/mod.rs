@@ -25,6 +25,8 @@ pub enum Server {
     /// Streamable HTTP, answering with an event stream as the official SDKs do by default.
     HttpStreamed,
     HttpModern,
+    /// Like `Http`, for those who bring a token from its `/token`.
+    HttpOauth,
     /// HTTP+SSE.
     Sse,
 }

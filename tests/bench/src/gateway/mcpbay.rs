@@ -49,6 +49,14 @@ pub async fn serve_echo(
     settings: &Settings,
 ) -> Result<Logged> {
     let entry = match remote {
+        Some(Remote { address, .. }) if server == Server::HttpOauth => json!({
+            "url": format!("http://{address}/mcp"),
+            "oauth": {
+                "grant_type": "client_credentials",
+                "client_id": "bench",
+                "token_endpoint": format!("http://{address}/token"),
+            },
+        }),
         Some(remote) => json!({"url": format!("http://{}{}", remote.address, server.path())}),
         None => command_entry(server)?,
     };

@@ -30,6 +30,7 @@ enum Body {
 pub struct Head {
     first_line: Vec<u8>,
     pub is_event_stream: bool,
+    pub has_token: bool,
     pub session: Option<String>,
 }
 
@@ -124,7 +125,7 @@ impl Connection {
         let mut headers = [httparse::EMPTY_HEADER; 24];
         let parsed = httparse::parse_headers(&self.input[line_end + 1..], &mut headers)?;
         let Status::Complete((length, headers)) = parsed else { return Ok(None) };
-        let (mut is_event_stream, mut session) = (false, None);
+        let (mut is_event_stream, mut has_token, mut session) = (false, false, None);
         self.body = Body::Bytes(0);
         for header in headers {
             let is = |name| header.name.eq_ignore_ascii_case(name);
@@ -134,6 +135,8 @@ impl Connection {
                 self.body = Body::Chunks;
             } else if is("content-type") {
                 is_event_stream = header.value.starts_with(b"text/event-stream");
+            } else if is("authorization") {
+                has_token = true;
             } else if is("mcp-session-id") {
                 session = Some(str::from_utf8(header.value)?.to_owned());
             }
@@ -141,7 +144,7 @@ impl Connection {
         // A copy, since a share of the buffer would keep it from being reused for the body.
         let first_line = self.input[..line_end].to_vec();
         self.input.advance(line_end + 1 + length);
-        Ok(Some(Head { first_line, is_event_stream, session }))
+        Ok(Some(Head { first_line, is_event_stream, has_token, session }))
     }
 
     async fn read_chunk(&mut self) -> Result<BytesMut> {
