@@ -5,6 +5,7 @@
 pub mod admin;
 pub mod authorizer;
 pub mod broker;
+pub mod bulk;
 pub mod catalog;
 pub mod cli;
 pub mod connect;

@@ -78,7 +78,7 @@ fn encode(id: Option<&str>, method: Option<&str>, key: &str, content: &Object) -
     }
     if id.is_some() || !content.is_empty() {
         text.extend([",\"", key, "\":"]);
-        content.write(&mut text);
+        crate::bulk::work(text.capacity(), || content.write(&mut text));
     }
     text.push('}');
     text.into()

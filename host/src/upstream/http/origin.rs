@@ -39,7 +39,7 @@ struct Wanted {
     method: Method,
     /// Absent for the server's own URL.
     url: Option<Url>,
-    headers: HeaderMap,
+    headers: Vec<(HeaderName, HeaderValue)>,
     body: Bytes,
 }
 
@@ -137,12 +137,10 @@ impl Origin {
         body: Bytes,
     ) -> Result<Wanted, Failure> {
         let invalid = || Failure::Unavailable("the request cannot be written as HTTP".to_owned());
-        let mut all = HeaderMap::with_capacity(headers.len() + self.headers.len() + 3);
-        all.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
-        // The transport's own headers win: a configured `Accept` must not break the protocol.
+        let mut all = Vec::with_capacity(headers.len());
         for (name, value) in headers {
             let name = HeaderName::try_from(name).map_err(|_| invalid())?;
-            all.insert(name, HeaderValue::try_from(value).map_err(|_| invalid())?);
+            all.push((name, HeaderValue::try_from(value).map_err(|_| invalid())?));
         }
         let url = target
             .map(|target| self.resolve(&self.url, target, "named an endpoint at"))
@@ -163,7 +161,14 @@ impl Origin {
         loop {
             let mut request = Request::new(Full::new(wanted.body.clone()));
             *request.method_mut() = wanted.method.clone();
-            *request.headers_mut() = wanted.headers.clone();
+            let headers = request.headers_mut();
+            // With room for `Host`, `Content-Length` and credentials.
+            headers.reserve(self.headers.len() + wanted.headers.len() + 3);
+            // The transport's own headers win: a configured `Accept` must not break the protocol.
+            let own = wanted.headers.iter().map(|(name, value)| (name, value));
+            for (name, value) in self.headers.iter().chain(own) {
+                headers.insert(name, value.clone());
+            }
             *request.uri_mut() = match &wanted.url {
                 Some(url) => url.as_str().parse().unwrap_or_default(),
                 None => self.uri.clone(),
