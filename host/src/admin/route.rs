@@ -22,9 +22,10 @@ pub struct Route {
     pub input: fn(&mut SchemaGenerator) -> Schema,
     pub output: fn(&mut SchemaGenerator) -> Schema,
     pub media_type: &'static str,
-    handler: Box<dyn Fn(Call, &[u8]) -> Handling + Send + Sync>,
+    handler: Handler,
 }
 
+type Handler = Box<dyn Fn(Call, &[u8]) -> Handling + Send + Sync>;
 type Handling = BoxFuture<'static, Result<Response, Refusal>>;
 
 /// What a handler gets beside its input.
