@@ -181,6 +181,12 @@ async fn input_is_read_as_it_is_really_written() {
     error(&bridge.message(|message| message.get("id") == Some(&Value::Null)).await, -32700);
     bridge.send(json!([request(50, "ping", json!({})), request(51, "ping", json!({}))])).await;
     assert_eq!(bridge.message(Value::is_array).await.as_array().unwrap().len(), 2);
+    bridge.write(&vec![b' '; 65 << 20]).await;
+    bridge.send(request(52, "ping", json!({}))).await;
+    assert_mentions(
+        bridge.message(|message| message["error"]["code"] == -31004).await,
+        &["64 MiB"],
+    );
     let large = "é".repeat(2_000_000);
     assert_eq!(
         text(
@@ -201,6 +207,25 @@ async fn input_is_read_as_it_is_really_written() {
     assert!(bridge.close_input().await.success());
     assert_eq!(result(&bridge.response(60).await)["content"][0]["text"], "last");
     assert!(server.seen().iter().any(|seen| seen.method == "DELETE"), "the session is ended");
+}
+
+#[tokio::test]
+async fn a_hosts_own_call_for_a_login_is_passed_on() {
+    let provider = crate::provider::Provider::start().await;
+    let host = host_for(&provider, json!({})).await;
+    let (home, key) = (Host::builder(), format!("Authorization: Bearer {}", host.client_key()));
+    let mut bridge =
+        Bridge::spawn(connect(&home, &host.mcp_url("notes"), &["--header", &key, "--check"]));
+    assert!(!bridge.exit().await.success());
+    assert_mentions(bridge.stderr(), &["mcpbay server authorize notes"]);
+
+    let mut bridge =
+        Bridge::spawn(connect(&home, &host.mcp_url("notes"), &["--header", &key])).modern();
+    log_in(&host).await;
+    eventually("calls work", async || bridge.echo().await.get("result").is_some()).await;
+    host.cli(&["server", "logout", "notes"]).await.success();
+    assert_mentions(error(&bridge.echo().await, NEEDS_LOGIN), &["mcpbay server authorize notes"]);
+    assert!(bridge.login_urls().is_empty());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use mcpbay_tests::client::error;
 use mcpbay_tests::fixture::Remote;
 use mcpbay_tests::process::{Background, Signal};
-use mcpbay_tests::{Client, Host, Wire};
+use mcpbay_tests::{Client, Host, Wire, eventually};
 use reqwest::Method;
 use serde_json::json;
 
@@ -79,6 +79,36 @@ async fn a_server_may_ask_for_the_login_only_at_a_call() {
     log_in(&host).await;
     assert_works(&client).await;
     host.wait_for_status("notes", "running").await;
+}
+
+#[tokio::test]
+async fn a_health_check_notices_that_a_server_has_begun_to_want_a_login() {
+    let provider = Provider::start().await;
+    let open =
+        ["", "server/discover", "initialize", "notifications/initialized", "tools/list", "ping"];
+    provider.state().needs.extend(open.map(|method| (method, None)));
+    let host = host_for(&provider, json!({"healthCheckInterval": 0.2})).await;
+    assert_eq!(login(&host).await, json!({"state": "not-authorized"}));
+    provider.state().needs.clear();
+    host.wait_for_status("notes", "needs-authorization").await;
+    assert_eq!(login(&host).await["issuer"], provider.url);
+}
+
+#[tokio::test]
+async fn an_uninstalled_server_is_not_refreshed_and_keeps_its_login() {
+    let provider = Provider::start().await;
+    provider.state().lifetime = 1;
+    let host = managed(&provider).await;
+    log_in(&host).await;
+    host.cli(&["server", "uninstall", "notes"]).await.success();
+    eventually("the refreshes stop", async || {
+        let before = provider.refreshes().len();
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        provider.refreshes().len() == before
+    })
+    .await;
+    provider.state().lifetime = 3600;
+    assert_mentions(host.cli(&["server", "install", "notes"]).await.success(), &["running"]);
 }
 
 #[tokio::test]

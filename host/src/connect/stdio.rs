@@ -16,7 +16,9 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::MAX_MESSAGE_BYTES;
 use super::relay::Relay;
 use crate::broker::Outbox;
-use crate::protocol::{Json, Message, Parsed, Response, RpcError, code, method, parse};
+use crate::protocol::{
+    Json, Message, Parsed, Response, RpcError, code, method, on_one_line, parse,
+};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -190,12 +192,7 @@ async fn write(outbox: Arc<Outbox>) -> io::Result<()> {
     let (mut messages, mut output) =
         (outbox.reader(None), BufWriter::with_capacity(BUFFER_BYTES, tokio::io::stdout()));
     while let Some(message) = messages.next().await {
-        // In JSON a line break can only be white space, which a server may have used.
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', b'\r', &message).chain([message.len()]) {
-            output.write_all(&message[start..end]).await?;
-            start = end + 1;
-        }
+        output.write_all(&on_one_line(message)).await?;
         output.write_all(b"\n").await?;
         if outbox.is_empty() {
             output.flush().await?;

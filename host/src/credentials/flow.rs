@@ -209,3 +209,46 @@ fn code_in<'a>(query: &'a Query, provider: &Provider) -> Result<&'a str, String>
     }
     query.get("code").map(String::as_str).ok_or_else(|| "the answer holds no code".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use oauth2::{CsrfToken, PkceCodeVerifier};
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::plugin::auth::ClientAuth;
+
+    fn waiting_until(expires: u64) -> Attempt {
+        let provider = json!({
+            "issuer": "", "sends_iss": false, "token_endpoint": "",
+            "scopes": [], "authorization_params": [], "notes": "",
+        });
+        Attempt::Waiting(Box::new(Flow {
+            invitation: Invitation {
+                url: "https://login.example".parse().unwrap(),
+                state: CsrfToken::new("state".into()),
+                verifier: PkceCodeVerifier::new(String::new()),
+            },
+            provider: from_value(provider).unwrap(),
+            client: Client {
+                id: "".into(),
+                secret: None,
+                auth: ClientAuth::None,
+                notes: "".into(),
+            },
+            redirect_uri: String::new(),
+            expires,
+        }))
+    }
+
+    #[test]
+    fn a_flow_past_its_time_is_not_pending_and_takes_no_callback() {
+        for (expires, is_live) in [(u64::MAX, true), (now() - 1, false)] {
+            let (mut attempt, mut status) = (waiting_until(expires), LoginStatus::default());
+            attempt.describe(&mut status);
+            assert_eq!(status.state == LoginState::Pending, is_live);
+            assert_eq!(status.error.is_none(), is_live);
+            assert_eq!(attempt.claim("state").is_some(), is_live);
+        }
+    }
+}
