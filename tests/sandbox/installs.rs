@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use crate::machine::{Machine, Probe, Site, assert_fails, assert_has};
 use crate::registry::Registry;
 
-/// A user whose `~/.npmrc` names the registry.
+/// A user whose `~/.npmrc` names the registry. No engine answers, so `auto` means a process.
 fn site(registry: &Registry) -> Site {
-    let site = Machine::Plain.site().env("PATH", tools::path());
+    let site = Machine::Plain.site().env("PATH", tools::path()).env("MCPBAY_RUNTIME", "auto");
     let address = registry.url.trim_start_matches("http:");
     let npmrc = format!("registry={}\n{address}/:_authToken=registry-token\n", registry.url);
     site.write("home/.npmrc", &npmrc);
