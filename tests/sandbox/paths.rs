@@ -96,6 +96,28 @@ async fn the_data_folder_stays_masked_inside_a_given_one(machine: Machine) {
     }
 }
 
+on_each_machine!(a_config_stays_masked_after_an_editor_replaces_it: plain Plain, no_namespaces NoNamespaces);
+async fn a_config_stays_masked_after_an_editor_replaces_it(machine: Machine) {
+    let site = machine.site();
+    let config = site.path("home/probe/more.json");
+    let more = json!({"mcpServers": {"c": site.probe(json!([]), json!({}))}}).to_string();
+    fs::write(&config, &more).unwrap();
+    let servers = json!({
+        "reads": site.probe(json!([]), json!({})),
+        "writes": site.probe(json!([]), json!({"cwd": "~/probe", "limits": "none"})),
+    });
+    let host = site.launch(servers).args([&config]).start().await;
+    let (reads, writes) = (Probe::of(&host, "reads").await, Probe::of(&host, "writes").await);
+    reads.can("true").await;
+    writes.cannot("cat more.json").await;
+
+    fs::write(config.with_extension("new"), more).unwrap();
+    fs::rename(config.with_extension("new"), &config).unwrap();
+    reads.cannot(&format!("cat {config:?}")).await;
+    writes.can("timeout 60 sh -c 'while cat more.json; do sleep 0.1; done'").await;
+    writes.cannot("cat more.json").await;
+}
+
 #[tokio::test]
 async fn a_link_left_by_a_server_gains_it_nothing_at_its_next_start() {
     let site = Machine::Plain.site();

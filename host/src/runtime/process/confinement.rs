@@ -66,7 +66,18 @@ impl Confinement {
     pub fn caveats(self, given: &[Mount], private: &[PathBuf]) -> Vec<String> {
         let mut caveats = Vec::new();
         match self {
-            Self::Namespaces => {}
+            Self::Namespaces => {
+                let is_given = |file: &&PathBuf| {
+                    given.iter().any(|mount| !mount.read_only && file.starts_with(&mount.source))
+                };
+                for file in private.iter().filter(|path| path.is_file()).filter(is_given) {
+                    caveats.push(format!(
+                        "it can reach {} for a moment whenever an editor replaces that file; \
+                         keep the file out of its folders",
+                        file.display()
+                    ));
+                }
+            }
             Self::None => {
                 caveats.push("it is unconfined, and has all the rights of the host's user".into())
             }

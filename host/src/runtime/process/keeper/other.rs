@@ -19,15 +19,11 @@ pub fn landlock_caveats() -> Vec<String> {
 }
 
 impl Family {
-    pub fn has_limits(&self) -> bool {
+    pub fn needs_polling(&self) -> bool {
         false
     }
 
-    pub fn refused(&self) -> Option<Limit> {
-        None
-    }
-
-    pub fn exceeded(&mut self) -> Option<Limit> {
+    pub fn poll(&mut self) -> Option<Limit> {
         None
     }
 

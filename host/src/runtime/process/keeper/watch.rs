@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Ending;
 use super::system::Family;
-use crate::runtime::Limit;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a program has to notice that its input is closed.
@@ -53,7 +52,7 @@ impl Watch {
         let mut next_poll = Instant::now() + POLL;
         let exceeded = loop {
             tokio::select! {
-                () = self.children.first_ends() => break exceeded_by(family),
+                () = self.children.first_ends() => break family.poll(),
                 _ = self.terminate.recv() => break None,
                 said = self.control.read_u8() => {
                     // Without a word, the host is dead and there is nothing to wait for.
@@ -62,9 +61,9 @@ impl Watch {
                     }
                     break None;
                 }
-                () = sleep_until(next_poll), if family.has_limits() => {
+                () = sleep_until(next_poll), if family.needs_polling() => {
                     next_poll = Instant::now() + POLL;
-                    if let Some(limit) = exceeded_by(family) {
+                    if let Some(limit) = family.poll() {
                         break Some(limit);
                     }
                 }
@@ -85,10 +84,6 @@ impl Watch {
             }
         }
     }
-}
-
-fn exceeded_by(family: &mut Family) -> Option<Limit> {
-    family.refused().or_else(|| family.exceeded())
 }
 
 impl Children {

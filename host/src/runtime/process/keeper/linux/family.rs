@@ -7,13 +7,14 @@ use std::os::unix::fs::{DirEntryExt, FileExt};
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal};
 
-use super::Order;
+use super::{Order, masks};
 use crate::runtime::{Limit, Limits};
 
 pub struct Family {
     /// Those that must be polled.
     limits: Limits,
     events: Vec<Events>,
+    masked: masks::Files,
     /// Other processes, by id and inode, which need not be read again.
     strangers: HashSet<(i32, u64)>,
 }
@@ -37,25 +38,31 @@ struct Member {
 }
 
 impl Family {
-    pub fn new(order: &Order, events: Vec<Events>) -> Self {
+    pub fn new(order: &Order, events: Vec<Events>, masked: masks::Files) -> Self {
         let mut limits = Limits { cpus: None, ..order.limits };
         if order.cgroup.is_some() {
             (limits.memory, limits.processes) = (None, None);
         }
-        Self { limits, events, strangers: HashSet::new() }
+        Self { limits, events, masked, strangers: HashSet::new() }
     }
 
-    pub fn has_limits(&self) -> bool {
-        self.limits != Limits::default() || !self.events.is_empty()
+    pub fn needs_polling(&self) -> bool {
+        self.limits != Limits::default() || !self.events.is_empty() || !self.masked.is_empty()
+    }
+
+    /// Mends the masks, and returns the limit that the family has passed, if any.
+    pub fn poll(&mut self) -> Option<Limit> {
+        self.masked.cover_again();
+        self.refused().or_else(|| self.exceeded())
     }
 
     /// The limit that the kernel has enforced, if any.
-    pub fn refused(&self) -> Option<Limit> {
+    fn refused(&self) -> Option<Limit> {
         self.events.iter().find(|events| events.have_happened()).map(|events| events.limit)
     }
 
     /// The limit that the family is past now, if any.
-    pub fn exceeded(&mut self) -> Option<Limit> {
+    fn exceeded(&mut self) -> Option<Limit> {
         (self.limits != Limits::default()).then_some(())?;
         let members = self.members();
         let sum = |measure: fn(&Member) -> u64| members.iter().map(measure).sum::<u64>();

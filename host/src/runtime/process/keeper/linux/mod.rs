@@ -2,6 +2,7 @@
 
 mod family; // Finds, measures and signals the program's descendants.
 mod landlock;
+mod masks;
 mod namespaces;
 mod root; // The file system inside the namespaces.
 mod seccomp;
@@ -32,6 +33,7 @@ pub fn confine(order: &Order, command: &mut Command) -> Result<Family> {
     let events = family::Events::open(order)?;
 
     let in_namespaces = order.confinement == Confinement::Namespaces;
+    let masked = if in_namespaces { masks::Files::of(&order.view) } else { masks::Files::none() };
     if in_namespaces {
         namespaces::enter(order)?;
     } else {
@@ -73,7 +75,7 @@ pub fn confine(order: &Order, command: &mut Command) -> Result<Family> {
     };
     // SAFETY: the keeper has one thread, so anything may run between fork and exec.
     unsafe { command.pre_exec(before_exec) };
-    Ok(Family::new(order, events))
+    Ok(Family::new(order, events, masked))
 }
 
 /// With no new privileges, not even root gets a capability back from `exec`.

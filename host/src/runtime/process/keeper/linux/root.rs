@@ -17,8 +17,7 @@ use rustix::mount::{
     self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 
-use super::{Order, checked};
-use crate::runtime::process::view::{Bind, View};
+use super::{Order, checked, masks};
 
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -31,9 +30,9 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 /// Root may write to these without any capability.
 const KERNEL_CONTROLS: [&str; 7] = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi"];
-const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
-enum Item {
+pub enum Item {
     /// A detached copy of a file or folder.
     Tree(OwnedFd),
     Link(PathBuf),
@@ -79,7 +78,7 @@ fn gather(order: &Order) -> Result<BTreeMap<PathBuf, Item>> {
         );
     }
     for bind in &view.binds {
-        view.private_in(bind).try_for_each(|rest| mask(view, bind, rest, &mut items))?;
+        view.private_in(bind).try_for_each(|rest| masks::add(view, bind, rest, &mut items))?;
     }
     // Folders that only lead to a mount point must not take writes, in the scratch space either.
     if let Some(scratch) = view.binds.iter().find(|bind| bind.source == order.scratch) {
@@ -93,33 +92,11 @@ fn gather(order: &Order) -> Result<BTreeMap<PathBuf, Item>> {
     Ok(items)
 }
 
-/// Covers the private path that lies at `rest` inside `bind`.
-fn mask(view: &View, bind: &Bind, rest: &Path, items: &mut BTreeMap<PathBuf, Item>) -> Result<()> {
-    let cover = match bind.source.join(rest).metadata() {
-        Ok(found) if found.is_dir() => Item::Mask,
-        Ok(_) => Item::Tree(copy(DEVICES[0].as_ref(), attributes(false))?),
-        Err(_) => return Ok(()),
-    };
-    items.entry(bind.target.join(rest)).or_insert(cover);
-    // A mount point cannot be renamed. Without these, a server could move the path from under its
-    // mask, and read it at its next start.
-    for above in rest.ancestors().skip(1).filter(|_| bind.writable) {
-        let place = bind.target.join(above);
-        let around = view.binds.iter().filter(|any| place.starts_with(&any.target));
-        let nearest = around.max_by_key(|any| any.target.as_os_str().len());
-        let is_bare = !items.contains_key(&place) && !view.is_private(&bind.source.join(above));
-        if is_bare && nearest.is_some_and(|nearest| nearest.target == bind.target) {
-            items.insert(place, Item::Tree(copy(&bind.source.join(above), attributes(true))?));
-        }
-    }
-    Ok(())
-}
-
-fn attributes(writable: bool) -> u64 {
+pub fn attributes(writable: bool) -> u64 {
     libc::MOUNT_ATTR_NODEV | if writable { 0 } else { libc::MOUNT_ATTR_RDONLY }
 }
 
-fn copy(source: &Path, attributes: u64) -> Result<OwnedFd> {
+pub fn copy(source: &Path, attributes: u64) -> Result<OwnedFd> {
     let copy = || -> io::Result<OwnedFd> {
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
