@@ -27,9 +27,9 @@ async fn version(probe: &Client) -> String {
 
 /// Says whether an image's layers, settings or history hold `word`.
 fn holds(archive: &Path, word: &str) -> bool {
-    run(Command::new("grep").args(["--quiet", "--fixed-strings", word]).arg(archive))
-        .status
-        .success()
+    // Newer engines compress the layers.
+    let search = r#"tar --extract --to-command 'zcat -f' --file "$0" | grep --count -aF "$1""#;
+    run(Command::new("sh").args(["-c", search]).arg(archive).arg(word)).status.success()
 }
 
 fn assert_holds_none(engine: &Engine, host: &Host, image: &str, secrets: &[&str]) {

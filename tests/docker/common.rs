@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use mcpbay_tests::host::Launch;
+use mcpbay_tests::process::run;
 use mcpbay_tests::{Client, Host, Wire, client, fixture, http, paths};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -134,7 +135,11 @@ impl Holdings {
     }
 
     fn list(&self, command: &[&str], filter: &str) -> Vec<String> {
-        let listed = self.engine.docker(&[command, &["--quiet", "--filter", filter]].concat());
+        let list =
+            || run(self.engine.command().args(command).args(["--quiet", "--filter", filter]));
+        // With containerd's store, listing fails while any other test deletes an image.
+        let listed = (0..20).map(|_| list()).find(|listed| listed.status.success());
+        let listed = listed.unwrap_or_else(list).success();
         listed.lines().map(String::from).collect()
     }
 }

@@ -193,8 +193,8 @@ impl Backend for Docker {
 
     async fn delete_data(&self, server: &str) -> Result<()> {
         let engine = self.engine().await?;
-        // A container that ended while the engine was away still has its volumes.
-        engine.janitor.sweep().await?;
+        // A container that ended while the engine was away would hold on to the volumes.
+        engine.janitor.sweep().await.ok();
         volumes::delete_all(engine, server).await?;
         self.tidy_records(engine, server);
         Ok(())
