@@ -174,22 +174,23 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
     let remote = Remote::start(&["--era", "both"]);
     let host = serving(&remote, "/mcp", json!({})).await;
     let calls = || remote.seen().into_iter().filter(is_call).count();
+    let mut failures = Vec::new();
     for wire in [Wire::Http, Wire::Modern] {
         let client = host.client("notes").connect(wire).await;
         let before = calls();
-        assert_explains(error(&client.call("hang_up", json!({})).await, UNAVAILABLE), &["notes"]);
-        for status in [500, 502, 503] {
+        failures.push((client.call("hang_up", json!({})).await, "ended"));
+        for status in ["500", "502", "503"] {
             remote.intercept(move |seen| {
-                answer(status, "<html>trouble</html>").filter(|_| is_call(seen))
+                answer(status.parse().unwrap(), "<html>trouble</html>").filter(|_| is_call(seen))
             });
-            assert_explains(
-                error(&client.call("count", json!({})).await, UNAVAILABLE),
-                &["notes", &status.to_string()],
-            );
+            failures.push((client.call("count", json!({})).await, status));
         }
         remote.intercept(|_| None);
         assert_echoes(&client).await;
         assert_eq!(calls() - before, 5);
+    }
+    for (response, cause) in failures {
+        assert_explains(error(&response, UNAVAILABLE), &["notes", cause]);
     }
 }
 

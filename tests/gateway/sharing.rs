@@ -11,14 +11,10 @@ use serde_json::json;
 
 use crate::common::*;
 
-/// Connects six clients, and checks which share with which: equal numbers share.
-async fn check(sharing: &str, expected: [usize; 6]) {
-    let zoo = Zoo::with(json!({"sharing": sharing, "teams": ["*"]}), &[]).await;
-    let (own, colleague, outsider) = (
-        zoo.host.client_key(),
-        zoo.host.create_key("default").await,
-        zoo.host.create_key("outside").await,
-    );
+/// Connects five clients of one team, and checks which share with which: equal numbers share.
+async fn check(sharing: &str, expected: [usize; 5]) {
+    let zoo = Zoo::with(json!({"sharing": sharing}), &[]).await;
+    let (own, colleague) = (zoo.host.client_key(), zoo.host.admin_key());
     for server in LEGACY_SERVERS {
         let (mut clients, mut sessions) = (Vec::new(), Vec::new());
         for (key, wire) in [
@@ -27,7 +23,6 @@ async fn check(sharing: &str, expected: [usize; 6]) {
             (&own, Wire::Modern),
             (&own, Wire::Modern),
             (&colleague, Wire::Http),
-            (&outsider, Wire::Http),
         ] {
             let client = zoo.host.client(server).key(key).connect(wire).await;
             sessions.push(whoami(&client).await["session"].take());
@@ -43,22 +38,35 @@ async fn check(sharing: &str, expected: [usize; 6]) {
 
 #[tokio::test]
 async fn auto_shares_within_a_team() {
-    check("auto", [0, 0, 0, 0, 0, 5]).await;
+    check("auto", [0, 0, 0, 0, 0]).await;
 }
 
 #[tokio::test]
 async fn team_shares_within_a_team() {
-    check("team", [0, 0, 0, 0, 0, 5]).await;
+    check("team", [0, 0, 0, 0, 0]).await;
 }
 
 #[tokio::test]
 async fn key_shares_within_a_caller() {
-    check("key", [0, 0, 0, 0, 4, 5]).await;
+    check("key", [0, 0, 0, 0, 4]).await;
 }
 
 #[tokio::test]
 async fn session_shares_only_among_one_callers_modern_requests() {
-    check("session", [0, 1, 2, 2, 4, 5]).await;
+    check("session", [0, 1, 2, 2, 4]).await;
+}
+
+#[tokio::test]
+async fn nothing_is_shared_between_teams() {
+    let zoo = Zoo::with(json!({"teams": ["*"]}), &[]).await;
+    let key = zoo.host.create_key("outside").await;
+    for (server, wire) in pairs(&LEGACY_SERVERS, &[Wire::Http, Wire::Modern]) {
+        let outsider = zoo.host.client(server).key(&key).connect(wire).await;
+        assert_ne!(
+            whoami(&outsider).await["session"],
+            whoami(&zoo.connect(server, wire).await).await["session"]
+        );
+    }
 }
 
 #[tokio::test]
