@@ -7,6 +7,7 @@ mod openapi;
 mod reply;
 mod route;
 mod routes;
+mod tools;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use messages::*;
 pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
+pub use tools::Approval;
 
 use crate::catalog::{Catalog, Refusal};
 use crate::edge::{Response, Site};

@@ -14,7 +14,10 @@ use crate::catalog::{Action, Refusal, ServerView, Ticket};
 use crate::definition::entry_schema;
 
 pub fn all() -> Vec<Route> {
-    [servers(), actions(), oauth::routes(), secrets(), host()].into_iter().flatten().collect()
+    [servers(), actions(), oauth::routes(), super::tools::routes(), secrets(), host()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn servers() -> Vec<Route> {

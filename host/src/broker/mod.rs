@@ -1,15 +1,18 @@
 //! Brings clients and servers together: sessions, sharing, caches, and translation between eras.
 //! It knows nothing of HTTP, Docker or Wasm.
 
+mod aggregate;
 mod caller;
 mod client;
 mod gate;
 mod instance;
+mod listing;
 mod memory;
 mod outbox;
 mod pool;
 mod route;
 mod server;
+mod viewer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +20,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
+use aggregate::{Aggregate, News};
 pub use caller::{Caller, Identity};
 pub use client::{ModernRequest, Session, Sessions};
 use gate::Gate;
@@ -25,6 +29,7 @@ pub use memory::Memory;
 pub use outbox::{Outbox, Reader};
 pub use route::{Availability, Description, Route};
 pub use server::{Server, ServerSpec, Status};
+use viewer::Viewer;
 
 use crate::definition::Settings;
 
@@ -39,17 +44,28 @@ pub enum Entrance<'a> {
     Search,
 }
 
+/// By prefix.
+type Routes = RwLock<HashMap<String, Arc<Route>>>;
+
 pub struct Broker {
-    routes: RwLock<HashMap<String, Arc<Route>>>,
+    routes: Arc<Routes>,
     pub sessions: Arc<Sessions>,
     gate: Arc<Gate>,
+    news: Arc<News>,
+    aggregate: Arc<Route>,
+    search: Arc<Route>,
 }
 
 impl Broker {
     /// Each caller may have `max_sessions`, which end after `session_timeout` without use.
     pub fn new(max_sessions: usize, session_timeout: Duration) -> Arc<Self> {
         let sessions = Sessions::new(max_sessions, session_timeout);
-        Arc::new(Self { routes: RwLock::default(), sessions, gate: Arc::default() })
+        let (routes, gate, news): (Arc<Routes>, Arc<Gate>, Arc<News>) = Default::default();
+        let [aggregate, search] = [false, true].map(|is_search| {
+            let aggregate = Aggregate { routes: routes.clone(), news: news.clone(), is_search };
+            Route::new(Description::default(), &gate, &news, Some(aggregate))
+        });
+        Arc::new(Self { routes, sessions, gate, news, aggregate, search })
     }
 
     /// Shows `watcher` every request from now on. There can be only one.
@@ -80,26 +96,35 @@ impl Broker {
             name: name.to_owned(),
             settings: settings.clone(),
         };
-        let route = route.or_insert_with(|| Route::new(description(), &self.gate)).clone();
+        let route = route
+            .or_insert_with(|| Route::new(description(), &self.gate, &self.news, None))
+            .clone();
         drop(routes);
         if !is_new && route.describe(description()) {
-            self.sessions
-                .close_where(|session| session.is_at(&route) && !route.admits(session.caller()));
+            self.sessions.close_at(&route, |caller| !route.admits(caller));
         }
         route
     }
 
     /// Ends a route and its sessions. Its server is the catalog's to stop.
     pub fn remove(&self, prefix: &str) {
-        if let Some(route) = self.routes.write().remove(prefix) {
+        let removed = self.routes.write().remove(prefix);
+        if let Some(route) = removed {
             route.close();
-            self.sessions.close_where(|session| session.is_at(&route));
+            self.sessions.close_at(&route, |_| true);
         }
     }
 
     /// To a caller who may not use it, a route does not exist.
     pub fn find(&self, entrance: Entrance, caller: &Caller) -> Option<Arc<Route>> {
-        let Entrance::Server(prefix) = entrance else { return None };
-        self.routes.read().get(prefix).filter(|route| route.admits(caller)).cloned()
+        match entrance {
+            Entrance::Server(prefix) => route_for(&self.routes, prefix, caller),
+            Entrance::Aggregate => Some(self.aggregate.clone()),
+            Entrance::Search => Some(self.search.clone()),
+        }
     }
+}
+
+fn route_for(routes: &Routes, prefix: &str, caller: &Caller) -> Option<Arc<Route>> {
+    routes.read().get(prefix).filter(|route| route.admits(caller)).cloned()
 }

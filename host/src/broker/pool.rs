@@ -55,7 +55,7 @@ impl Client<'_> {
             .map_or_else(|| Owner::Caller(self.caller.id.clone()), |it| Owner::Session(it.number))
     }
 
-    fn era(&self) -> Era {
+    pub fn era(&self) -> Era {
         if self.session.is_some() { Era::Legacy } else { Era::Modern }
     }
 }
@@ -161,6 +161,20 @@ impl Server {
             &Seat { team: team.into(), owner: Owner::Team, plan: self.first_plan() },
             None,
         )
+    }
+
+    pub(super) fn key_instance(
+        self: &Arc<Self>,
+        caller: &Caller,
+    ) -> Result<Arc<Instance>, Failure> {
+        let (team, owner) = (caller.team.clone(), Owner::Key(caller.id.clone()));
+        self.instance_at(&Seat { team, owner, plan: self.first_plan() }, None)
+    }
+
+    /// The instance that serves `client`, if there is one yet.
+    pub(super) fn instance_of(&self, client: &Client) -> Option<Arc<Instance>> {
+        let seat = self.seat_of(client);
+        self.pool.lock().seats.get(&seat).cloned()
     }
 
     fn instance_at(

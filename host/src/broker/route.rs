@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
+use super::aggregate::{Aggregate, News};
 use super::client::Parking;
 use super::gate::Gate;
 use super::instance::Bound;
@@ -29,6 +30,9 @@ pub struct Route {
     availability: watch::Sender<Availability>,
     pub(super) parking: Parking,
     pub(super) gate: Arc<Gate>,
+    pub(super) news: Arc<News>,
+    /// Present if the route stands for all the others, and has no server of its own.
+    pub(super) aggregate: Option<Aggregate>,
 }
 
 /// A server as the operator has set it up. An edit makes a new one.
@@ -52,12 +56,19 @@ impl Description {
 }
 
 impl Route {
-    pub(super) fn new(description: Description, gate: &Arc<Gate>) -> Arc<Self> {
+    pub(super) fn new(
+        description: Description,
+        gate: &Arc<Gate>,
+        news: &Arc<News>,
+        aggregate: Option<Aggregate>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             description: ArcSwap::from_pointee(description),
             availability: watch::Sender::default(),
             parking: Parking::default(),
             gate: gate.clone(),
+            news: news.clone(),
+            aggregate,
         })
     }
 
@@ -65,7 +76,9 @@ impl Route {
     pub(super) fn describe(&self, description: Description) -> bool {
         let is_news = **self.description.load() != description;
         if is_news {
-            self.description.store(Arc::new(description));
+            // Those who lose the server must hear of it as well as those who gain it.
+            self.news.tell_all(self.description.swap(Arc::new(description)), None);
+            self.news.tell_all(self.description(), None);
         }
         is_news
     }
@@ -79,11 +92,25 @@ impl Route {
     }
 
     /// Sessions move to a new server when they next call, or when the old one is stopped.
-    pub fn set(&self, availability: Availability) {
+    pub fn set(self: &Arc<Self>, availability: Availability) {
+        let before = self.serving();
+        if let Availability::Serving(server) = &availability {
+            server.serve_at(self);
+        }
         self.availability.send_replace(availability);
+        if before.as_ref().map(Arc::as_ptr) != self.serving().as_ref().map(Arc::as_ptr) {
+            self.news.tell_all(self.description(), None);
+        }
     }
 
-    pub(super) fn close(&self) {
+    pub(super) fn serving(&self) -> Option<Arc<Server>> {
+        match &*self.availability.borrow() {
+            Availability::Serving(server) => Some(server.clone()),
+            Availability::Preparing | Availability::Unavailable(_) => None,
+        }
+    }
+
+    pub(super) fn close(self: &Arc<Self>) {
         self.set(Availability::Unavailable(Failure::Unavailable("it has been removed".to_owned())));
     }
 

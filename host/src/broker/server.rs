@@ -1,16 +1,17 @@
 //! One version of one server, with all its processes or connections.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use super::Memory;
 use super::instance::Instance;
 use super::memory::Recollection;
 use super::pool::{Owner, Pool};
+use super::{Memory, Route};
 use crate::definition::{DEFAULT_TEAM, Protocol, Settings, Sharing};
-use crate::protocol::Era;
+use crate::policy::Pins;
+use crate::protocol::{Era, List};
 use crate::server_log::ServerLog;
 use crate::upstream::{Dialect, Failure, Phase, Plan, Provider, Tenant};
 
@@ -31,6 +32,9 @@ pub struct Server {
     pub(super) dialect: Arc<Mutex<Dialect>>,
     pub(super) recollection: Recollection,
     pub(super) pool: Mutex<Pool>,
+    /// Absent while this version is only being tried.
+    route: OnceLock<Weak<Route>>,
+    pins: OnceLock<Arc<Pins>>,
 }
 
 #[derive(Debug, Clone)]
@@ -56,7 +60,47 @@ impl Server {
             dialect: Arc::new(Mutex::new(dialect)),
             recollection,
             pool: Mutex::default(),
+            route: OnceLock::new(),
+            pins: OnceLock::new(),
         })
+    }
+
+    /// Has `pins` review every list of tools. It must come before the server's first start.
+    pub fn pin_with(&self, pins: Arc<Pins>) {
+        self.pins.get_or_init(|| pins);
+    }
+
+    pub fn pins(&self) -> Option<&Arc<Pins>> {
+        self.pins.get()
+    }
+
+    /// Tells the clients of every endpoint to list the tools again.
+    pub fn announce_tools(&self) {
+        self.instances().iter().for_each(|instance| instance.audience.announce(List::Tools));
+        self.route().inspect(|route| route.news.tell_all(route.description(), Some(List::Tools)));
+    }
+
+    pub(super) fn serve_at(&self, route: &Arc<Route>) {
+        if self.route.set(Arc::downgrade(route)).is_ok() && route.news.is_wanted() {
+            self.begin_watching();
+        }
+    }
+
+    pub(super) fn route(&self) -> Option<Arc<Route>> {
+        self.route.get()?.upgrade()
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.pins().is_some() || self.route().is_some_and(|route| route.news.is_wanted())
+    }
+
+    pub(super) fn begin_watching(&self) {
+        self.instances().iter().for_each(Instance::begin_watching);
+    }
+
+    pub(super) fn offers(&self, list: List) -> bool {
+        let mut handshakes = self.instances().into_iter().filter_map(|it| it.known_handshake());
+        handshakes.any(|handshake| handshake.offers(list.capability()))
     }
 
     /// Says whether the handshake and the lists are known from an earlier run of the host.
@@ -149,7 +193,7 @@ impl Server {
         join_all(instances.iter().map(|instance| instance.retire())).await;
     }
 
-    fn instances(&self) -> Vec<Arc<Instance>> {
+    pub(super) fn instances(&self) -> Vec<Arc<Instance>> {
         self.pool.lock().instances()
     }
 }

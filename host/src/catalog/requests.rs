@@ -7,6 +7,7 @@ use super::records::{HISTORIES, History, MEMORIES, SERVERS};
 use super::{Action, Catalog, Operation, Refusal, Ticket};
 use crate::credentials::Logins;
 use crate::definition::Definition;
+use crate::policy::Pins;
 use crate::store::Batch;
 
 impl Catalog {
@@ -75,6 +76,7 @@ impl Catalog {
         let mut batch = Batch::default();
         batch.remove(&SERVERS, id);
         batch.remove(&MEMORIES, id);
+        Pins::erase(&mut batch, id);
         if with_data {
             batch.remove(&HISTORIES, id);
         } else {

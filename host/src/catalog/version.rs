@@ -15,6 +15,7 @@ use crate::broker::{self, Server, ServerSpec};
 use crate::credentials::{Logins, Protected};
 use crate::definition::{Definition, Remote, Target, header};
 use crate::plugin::Kind;
+use crate::policy::Pins;
 use crate::runtime::{Install, Job};
 use crate::upstream::{Failure, Provider};
 
@@ -63,6 +64,7 @@ impl Catalog {
                 let memory = StoredMemory::of(&self.store, &launcher);
                 (Arc::new(launcher), Some(install), None, memory)
             };
+        let pins_tools = settings.pins_tools();
         let server = Server::new(ServerSpec {
             name,
             settings,
@@ -72,6 +74,11 @@ impl Catalog {
             max_message_bytes: self.options.max_message_bytes,
             memory,
         });
+        if pins_tools {
+            // A version that is being tried shares them with the one that serves.
+            let in_use = entry.version().and_then(|version| version.server.pins().cloned());
+            server.pin_with(in_use.map_or_else(|| Pins::open(&self.store, &entry.id), Ok)?);
+        }
         Ok(Arc::new(Version { server, install, logins }))
     }
 

@@ -12,6 +12,7 @@ mod secret;
 mod serve;
 mod server;
 mod table;
+mod tools;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -45,6 +46,9 @@ enum Command {
     Server(Box<server::Args>),
     /// Manage the values of `${NAME}` references
     Secret(secret::Args),
+    /// Review the tools that pinning holds back
+    #[command(subcommand)]
+    Tools(tools::Command),
     /// Search the MCP Registry
     Search(search::Args),
     /// Print the config that points a client at this host
@@ -96,6 +100,7 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Import(args) => import::run(args, options).await,
             Command::Server(args) => server::run(*args, options).await,
             Command::Secret(args) => secret::run(args, options).await,
+            Command::Tools(command) => tools::run(command, options).await,
             Command::Search(args) => search::run(args, options).await,
             Command::ClientConfig(args) => client_config::run(args, options).await,
             Command::Export(args) => export::run(args, options).await,

@@ -99,6 +99,7 @@ fn greet(url: &str, servers: &[ServerView], key: Option<&str>) -> io::Result<()>
     for server in &servers {
         writeln!(output, "  {:width$}  {}", server.name, server.url)?;
     }
+    writeln!(output, "\nAll of them as one: {url}/mcp")?;
     let entry = |server: &&ServerView| {
         let mut entry = json!({"type": "http", "url": server.url});
         if let Some(key) = key {

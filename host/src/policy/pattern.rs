@@ -31,12 +31,13 @@ impl From<&str> for Pattern {
     }
 }
 
-/// Drops what a lenient reader might ignore: case, accents, white space, and `-` against `_`.
+/// Drops what a lenient reader might ignore: case, accents, white space, `-` against `_`, and
+/// all that follows a NUL.
 pub fn fold(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'*' | b'/')) {
         return name.into();
     }
-    let ascii = deunicode::deunicode_with_tofu_cow(name, "");
+    let ascii = deunicode::deunicode_with_tofu_cow(name.split('\0').next().unwrap_or(name), "");
     let visible = ascii.chars().filter(char::is_ascii_graphic);
     visible.map(|it| if it == '-' { '_' } else { it.to_ascii_lowercase() }).collect()
 }
@@ -66,7 +67,8 @@ mod tests {
     #[test]
     fn a_name_resembles_its_other_spellings() {
         let pattern = Pattern::from("Kill_task");
-        for name in ["kill_task", "KILL-TASK", " kill_task\n", "\u{212a}ill_ta\u{17f}k\u{200b}"] {
+        for name in ["kill_task", "KILL-TASK\0s", " kill_task\n", "\u{212a}ill_ta\u{17f}k\u{200b}"]
+        {
             assert!(pattern.resembles(name), "{name}");
         }
         assert!(!pattern.resembles("kill_tasks"));

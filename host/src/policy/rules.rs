@@ -44,9 +44,7 @@ impl<'a> Rules<'a> {
         // Whoever denies a tool by the name that they see means it too.
         let denies = |it: &Pattern| it.resembles(tool) || shown.is_some_and(|new| it.matches(new));
         self.0.iter().all(|policy| {
-            // A server written in C would stop reading at a NUL.
-            !tool.contains(char::is_control)
-                && policy.allow.as_ref().is_none_or(|all| all.iter().any(|it| it.matches(tool)))
+            policy.allow.as_ref().is_none_or(|all| all.iter().any(|it| it.matches(tool)))
                 && !policy.deny.iter().any(denies)
         })
     }

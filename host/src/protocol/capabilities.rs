@@ -38,9 +38,14 @@ pub fn missing_for(client: &Object, request: &Request) -> Option<Value> {
 
 /// Removes what cannot be carried between the eras, from a client's or a server's capabilities.
 pub fn across_eras(capabilities: &Object) -> Object {
+    let mut kept = without_tasks(capabilities);
+    kept.remove("experimental");
+    kept
+}
+
+pub fn without_tasks(capabilities: &Object) -> Object {
     let mut kept = capabilities.clone();
     kept.remove("tasks");
-    kept.remove("experimental");
     if let Some(mut extensions) = kept.object("extensions") {
         extensions.remove(TASKS_EXTENSION);
         kept.set("extensions", extensions);

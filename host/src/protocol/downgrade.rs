@@ -25,7 +25,7 @@ pub fn fit(result: &mut Object, method: &str, server_era: Era, client: Revision)
 }
 
 /// Replaces the objects in the array at `key` for which `edit` returns another.
-fn edit_each(result: &mut Object, key: &'static str, edit: impl Fn(&Object) -> Option<Object>) {
+pub fn edit_each(result: &mut Object, key: &'static str, edit: impl Fn(&Object) -> Option<Object>) {
     let Some(mut items) = result.get(key).and_then(Json::items) else { return };
     let mut changed = false;
     for item in &mut items {
@@ -34,7 +34,7 @@ fn edit_each(result: &mut Object, key: &'static str, edit: impl Fn(&Object) -> O
         }
     }
     if changed {
-        result.set(key, Json::of(items));
+        result.set(key, Json::array(items));
     }
 }
 
@@ -65,7 +65,8 @@ fn move_bare_structure_to_text(result: &mut Object) {
     }
 }
 
-fn drop_bare_output_schema(tool: &Object) -> Option<Object> {
+/// Returns a tool without an output schema that only modern clients take, if it has one.
+pub fn drop_bare_output_schema(tool: &Object) -> Option<Object> {
     let is_object = tool.object("outputSchema")?.str("type").as_deref() == Some("object");
     (!is_object).then(|| {
         let mut tool = tool.clone();

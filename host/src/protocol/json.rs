@@ -41,6 +41,18 @@ impl Json {
         Self((text + "]").into())
     }
 
+    /// Adds a string before the members of an object that was written from an `Object`.
+    pub fn beginning_with(&self, key: &str, value: &str) -> Self {
+        let members = self.0.strip_prefix('{').unwrap_or("}");
+        let mut text = String::with_capacity(key.len() + value.len() + members.len() + 7);
+        text.push('{');
+        write_string(key, &mut text);
+        text.push(':');
+        write_string(value, &mut text);
+        text.extend([if members == "}" { "" } else { "," }, members]);
+        Self(text.into())
+    }
+
     pub(super) fn within(source: &ByteString, value: &RawValue) -> Self {
         Self(source.slice_ref(value.get()))
     }
@@ -206,7 +218,9 @@ impl From<Object> for Json {
 
 impl From<&str> for Json {
     fn from(string: &str) -> Self {
-        Self::of(string)
+        let mut text = String::with_capacity(string.len() + 2);
+        write_string(string, &mut text);
+        Self(text.into())
     }
 }
 

@@ -32,6 +32,23 @@ impl List {
         }
     }
 
+    /// The member of a result that holds the items.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Templates => "resourceTemplates",
+            other => other.capability(),
+        }
+    }
+
+    /// The member that tells an item from the others.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+        }
+    }
+
     /// The server capability that offers the list.
     pub fn capability(self) -> &'static str {
         match self {

@@ -24,6 +24,13 @@ pub enum Asker {
 }
 
 impl Asks {
+    /// Gives a range of ids to another session behind the same client.
+    pub fn split_off(&mut self) -> Self {
+        let other = Self { last_id: self.last_id, open: BTreeMap::new() };
+        self.last_id += 1 << 32;
+        other
+    }
+
     /// Returns the id that the client will know the request by.
     pub fn open(&mut self, asker: Asker) -> u64 {
         if self.open.len() == MAX_OPEN {

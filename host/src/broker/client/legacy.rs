@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::session::Profile;
 use super::{Ending, Session, legacy_to_modern};
+use crate::broker::aggregate::Aggregate;
 use crate::broker::gate::Incoming;
 use crate::broker::instance::{Bound, Exchange};
-use crate::broker::{Caller, Outbox, Route};
+use crate::broker::{Caller, Outbox, Route, Viewer};
 use crate::protocol::headers::Headers;
 use crate::protocol::{
-    Era, Json, Object, Request, Revision, RpcError, code, downgrade, method, modern,
+    Era, Json, LogLevel, Object, Outcome, Request, Revision, RpcError, code, downgrade, method,
+    modern,
 };
 use crate::upstream::{CallEvent, Cancellation};
 
@@ -18,6 +20,8 @@ const MAX_SUBSCRIPTIONS: usize = 4096;
 /// A session's request, at the gate.
 pub(super) struct LegacyRequest<'a> {
     pub session: &'a Arc<Session>,
+    /// At the aggregate, the session that takes it to its server.
+    pub member: Option<Arc<Session>>,
     pub request: Request,
     pub cancellation: &'a Arc<Cancellation>,
 }
@@ -33,8 +37,25 @@ impl Incoming for LegacyRequest<'_> {
         &mut self.request
     }
 
-    fn forward(self, _: &Arc<Route>, outbox: &Arc<Outbox>) -> impl Future<Output = Ending> + Send {
-        self.session.serve(self.request, outbox, self.cancellation)
+    fn viewer(&self) -> Result<Viewer, RpcError> {
+        let session = self.member.as_ref().unwrap_or(self.session);
+        Ok(session.client(session.profile.get().ok_or_else(uninitialized)?).into())
+    }
+
+    fn enter(&mut self, route: &Arc<Route>) -> Result<(), RpcError> {
+        self.session.profile.get().ok_or_else(uninitialized)?;
+        self.member = Some(self.session.member_at(route)?);
+        self.request.params.remove("task");
+        Ok(())
+    }
+
+    async fn forward(self, _: &Arc<Route>, outbox: &Arc<Outbox>) -> Ending {
+        let session = self.member.as_ref().unwrap_or(self.session);
+        session.serve(self.request, outbox, self.cancellation).await
+    }
+
+    async fn answer(self, aggregate: &Aggregate, _: &Arc<Outbox>) -> Outcome {
+        self.session.answer_for(aggregate, self.request).await
     }
 }
 
@@ -57,7 +78,7 @@ impl Session {
         let profile = match (&*request.method, self.profile.get()) {
             (method::PING, _) => return Ok(Ok(Object::default())),
             (method::INITIALIZE, _) => return Box::pin(self.initialize(&request.params)).await,
-            (_, None) => return refuse(code::INVALID_REQUEST, "send `initialize` first"),
+            (_, None) => return Ok(Err(uninitialized())),
             (_, Some(profile)) => profile,
         };
         let method = request.method.clone();
@@ -83,24 +104,34 @@ impl Session {
         Ok(outcome)
     }
 
-    async fn initialize(self: &Arc<Self>, params: &Object) -> Ending {
+    /// Notes what the client says in `initialize`.
+    pub(super) fn introduce(&self, params: &Object) -> Result<&Profile, RpcError> {
         let Some(requested) = params.str("protocolVersion") else {
-            return refuse(code::INVALID_PARAMS, "`initialize` needs a `protocolVersion`");
+            let problem = "`initialize` needs a `protocolVersion`";
+            return Err(RpcError::new(code::INVALID_PARAMS, problem));
         };
         let declared = params.get("capabilities").filter(|declared| declared.is_object());
-        let profile = self.profile.get_or_init(|| Profile {
+        Ok(self.profile.get_or_init(|| Profile {
             revision: Revision::legacy(&requested).unwrap_or(Revision::LAST_LEGACY),
             capabilities: declared.map_or(Json::literal("{}"), Json::detached),
             info: params.given("clientInfo").map(Json::detached),
-        });
+        }))
+    }
+
+    async fn initialize(self: &Arc<Self>, params: &Object) -> Ending {
+        let profile = match self.introduce(params) {
+            Ok(profile) => profile,
+            Err(error) => return Ok(Err(error)),
+        };
         let bound = self.bind(profile, false).await?;
         bound.instance.upstream.check().await?;
         Ok(Ok(bound.handshake.initialize_result(profile.revision)))
     }
 
     async fn set_level(&self, bound: &Bound, params: &Object) -> Ending {
-        let Some(level) = params.get("level").and_then(Json::read) else {
-            return refuse(code::INVALID_PARAMS, "`level` must be a log level, such as `info`");
+        let level = match level_in(params) {
+            Ok(level) => level,
+            Err(error) => return Ok(Err(error)),
         };
         self.state.lock().log_level = Some(level);
         bound.instance.want_logs(level).await;
@@ -164,6 +195,18 @@ impl LegacyCall<'_> {
             }
         }
     }
+}
+
+pub(super) fn level_in(params: &Object) -> Result<LogLevel, RpcError> {
+    let problem = "`level` must be a log level, such as `info`";
+    params
+        .get("level")
+        .and_then(Json::read)
+        .ok_or_else(|| RpcError::new(code::INVALID_PARAMS, problem))
+}
+
+pub(super) fn uninitialized() -> RpcError {
+    RpcError::new(code::INVALID_REQUEST, "send `initialize` first")
 }
 
 pub(super) fn refuse(code: i64, message: &str) -> Ending {

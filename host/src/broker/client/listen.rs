@@ -5,16 +5,49 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::legacy::refuse;
 use super::modern::{refuse_modern_ask, tag};
 use super::{Ending, ModernRequest};
 use crate::broker::instance::{Bound, Exchange, Listener, Seated};
 use crate::broker::{Outbox, Route};
-use crate::protocol::{Era, Json, List, Notification, Object, code, method, modern};
+use crate::protocol::{Era, Json, List, Notification, Object, RpcError, code, method, modern};
 use crate::upstream::{CallEvent, Failure};
 
 const MAX_RESOURCES: usize = 4096;
 const REOPEN_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a client asks to hear of.
+pub struct Wish {
+    pub lists: Vec<List>,
+    pub uris: BTreeSet<String>,
+}
+
+impl Wish {
+    pub fn read(params: &Object) -> Result<Self, RpcError> {
+        let Some(filter) = params.object("notifications") else {
+            let problem = "`notifications` must say what to listen for";
+            return Err(RpcError::new(code::INVALID_PARAMS, problem));
+        };
+        let mut lists = Vec::from(List::ANNOUNCED);
+        lists.retain(|list| filter.get(list.filter_key()).and_then(Json::read) == Some(true));
+        let uris: BTreeSet<String> =
+            filter.get("resourceSubscriptions").and_then(Json::read).unwrap_or_default();
+        if uris.len() > MAX_RESOURCES {
+            let problem = format!("a subscription takes {MAX_RESOURCES} resources at most");
+            return Err(RpcError::new(code::OVER_LIMIT, problem));
+        }
+        Ok(Self { lists, uris })
+    }
+}
+
+/// Tells the client what its subscription `id` will bring.
+pub fn acknowledge(id: &Json, lists: &[List], uris: Option<&BTreeSet<String>>, outbox: &Outbox) {
+    let mut honoured = Object::default();
+    lists.iter().for_each(|list| honoured.set(list.filter_key(), Json::of(true)));
+    uris.into_iter().for_each(|uris| honoured.set("resourceSubscriptions", Json::of(uris)));
+    let mut params = Object::default().with("notifications", honoured);
+    tag(&mut params, Some(id));
+    outbox.push(Notification::new(method::ACKNOWLEDGED, params).encode());
+}
 
 /// Passes the subscription on to a modern server, and again whenever its connection is replaced.
 pub async fn relay(
@@ -66,35 +99,25 @@ pub async fn serve(
     outbox: &Arc<Outbox>,
 ) -> Ending {
     let id = &listen.request.id;
-    let Some(filter) = listen.request.params.object("notifications") else {
-        return refuse(code::INVALID_PARAMS, "`notifications` must say what to listen for");
+    let Wish { mut lists, mut uris } = match Wish::read(&listen.request.params) {
+        Ok(wish) => wish,
+        Err(error) => return Ok(Err(error)),
     };
-    let is_wanted = |list: &List| filter.get(list.filter_key()).and_then(Json::read) == Some(true);
-    let mut lists = Vec::from(List::ANNOUNCED);
-    lists.retain(|list| is_wanted(list) && bound.handshake.announces_changes_to(*list));
-    let uris: Option<BTreeSet<String>> = filter.get("resourceSubscriptions").and_then(Json::read);
-    let mut uris = uris.filter(|_| bound.handshake.takes_subscriptions()).unwrap_or_default();
-    if uris.len() > MAX_RESOURCES {
-        return refuse(
-            code::OVER_LIMIT,
-            &format!("a subscription takes {MAX_RESOURCES} resources at most"),
-        );
+    lists.retain(|list| bound.handshake.announces_changes_to(*list));
+    if !bound.handshake.takes_subscriptions() {
+        uris.clear();
     }
 
     let listener = Listener::for_subscription(id.clone(), lists.clone(), outbox.clone());
     listener.uris.lock().clone_from(&uris);
     let mut seated = Seated::new(&bound.instance, &listener);
-    let mut honoured = Object::default();
-    lists.iter().for_each(|list| honoured.set(list.filter_key(), Json::of(true)));
-    if !uris.is_empty() {
+    let has_uris = !uris.is_empty();
+    if has_uris {
         let refusals = bound.instance.subscribe().await?;
         uris.retain(|uri| !refusals.contains_key(uri));
         listener.uris.lock().clone_from(&uris);
-        honoured.set("resourceSubscriptions", Json::of(&uris));
     }
-    let mut params = Object::default().with("notifications", honoured);
-    tag(&mut params, Some(id));
-    outbox.push(Notification::new(method::ACKNOWLEDGED, params).encode());
+    acknowledge(id, &lists, has_uris.then_some(&uris), outbox);
     listener.is_muted.store(false, Relaxed);
 
     loop {

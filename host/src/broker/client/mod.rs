@@ -1,9 +1,12 @@
 //! A client's messages, by its era and its server's.
 
+mod aggregated;
+mod aggregated_listen;
 mod asks;
 mod legacy;
 mod legacy_to_modern;
 mod listen;
+mod members;
 mod modern;
 mod modern_to_legacy;
 mod parking;

@@ -7,16 +7,21 @@ use std::task::Poll;
 use http::HeaderMap;
 
 use super::{Ending, listen, modern_to_legacy};
+use crate::broker::aggregate::Aggregate;
 use crate::broker::gate::{self, Incoming};
 use crate::broker::instance::{Bound, Exchange};
 use crate::broker::pool::Client;
-use crate::broker::{Caller, Outbox, Route};
+use crate::broker::{Caller, Outbox, Route, Viewer};
 use crate::protocol::headers::{self, Headers};
 use crate::protocol::modern::{ClientMeta, SUBSCRIPTION_ID};
-use crate::protocol::{Era, Json, Notification, Object, Request, Response, RpcError, code, method};
+use crate::protocol::{
+    Era, Json, Notification, Object, Outcome, Request, Response, RpcError, capabilities, code,
+    method,
+};
 use crate::upstream::{Ask, CallEvent, Cancellation, Failure};
 
 /// A request that has passed the checks of revision 2026-07-28.
+#[derive(Clone)]
 pub struct ModernRequest {
     pub(super) caller: Caller,
     pub(super) request: Request,
@@ -53,8 +58,8 @@ impl ModernRequest {
         let outcome = poll_fn(|context| match enrolled.dismissal.poll_cancelled(context) {
             Poll::Pending => passing.as_mut().poll(context),
             Poll::Ready(()) => Poll::Ready(Err(RpcError::new(
-                code::REFUSED,
-                "this caller's access has ended; ask the operator for a key, or sign in again",
+                code::UNAVAILABLE,
+                "the host has ended this request; connect again",
             ))),
         });
         Response { id, outcome: outcome.await }
@@ -152,6 +157,24 @@ impl Incoming for ModernRequest {
 
     fn request(&mut self) -> &mut Request {
         &mut self.request
+    }
+
+    fn viewer(&self) -> Result<Viewer, RpcError> {
+        Ok(self.client().into())
+    }
+
+    fn enter(&mut self, _: &Arc<Route>) -> Result<(), RpcError> {
+        self.request.params.remove("task");
+        if self.meta.capabilities.text().contains("tasks") {
+            let declared = self.meta.capabilities.object().unwrap_or_default();
+            self.meta.capabilities = capabilities::without_tasks(&declared).into();
+            self.meta.stamp(&mut self.request.params);
+        }
+        Ok(())
+    }
+
+    async fn answer(self, aggregate: &Aggregate, outbox: &Arc<Outbox>) -> Outcome {
+        self.answer_for(aggregate, outbox).await
     }
 
     fn forget_headers(&mut self) {

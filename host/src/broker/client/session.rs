@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Poll;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::asks::{Asker, Asks};
 use super::legacy::LegacyRequest;
+use super::members::Members;
 use super::streams::Streams;
 use super::{ModernRequest, Sessions};
 use crate::broker::instance::{Bound, Listener, Seated};
@@ -34,9 +35,13 @@ pub struct Session {
     standalone: Arc<Outbox>,
     registry: Weak<Sessions>,
     pub(super) state: Mutex<State>,
+    pub(in crate::broker) members: Members,
+    /// Of a member, the session at the aggregate.
+    head: Option<Weak<Session>>,
 }
 
 /// What the client said in `initialize`.
+#[derive(Clone)]
 pub(super) struct Profile {
     pub revision: Revision,
     pub capabilities: Json,
@@ -62,9 +67,34 @@ struct InFlight(Arc<Session>, Arc<Cancellation>);
 
 impl Session {
     pub(super) fn new(route: Arc<Route>, caller: Caller, registry: Weak<Sessions>) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self::blank(this, route, caller, registry))
+    }
+
+    /// A session at `route` that acts for the client of `head`.
+    pub(super) fn member_of(head: &Arc<Self>, route: &Arc<Route>) -> Arc<Self> {
+        let (standalone, prefix) = (head.standalone.clone(), route.description().prefix.clone());
+        let member = Arc::new_cyclic(|this| Self {
+            profile: head.profile.clone(),
+            listener: Listener::for_member(this.clone(), standalone.clone(), prefix),
+            standalone,
+            head: Some(Arc::downgrade(head)),
+            ..Self::blank(this, route.clone(), head.caller.clone(), Weak::new())
+        });
+        let (mut own, mut shared) = (member.state.lock(), head.state.lock());
+        (own.log_level, own.asks) = (shared.log_level, shared.asks.split_off());
+        drop((own, shared));
+        member
+    }
+
+    fn blank(
+        this: &Weak<Self>,
+        route: Arc<Route>,
+        caller: Caller,
+        registry: Weak<Sessions>,
+    ) -> Self {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let standalone = Arc::<Outbox>::default();
-        Arc::new_cyclic(|this| Self {
+        Self {
             number: OPENED.fetch_add(1, Relaxed),
             id: random_token(),
             caller,
@@ -84,7 +114,9 @@ impl Session {
                 last_used: Instant::now(),
                 is_closed: false,
             }),
-        })
+            members: Members::default(),
+            head: None,
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -124,9 +156,16 @@ impl Session {
     ) -> Option<BoxFuture<'static, Option<Response>>> {
         match message {
             Message::Request(request) => return Some(self.call(request, outbox.clone())),
-            Message::Notification(notification) => Box::pin(self.notified(notification)).await,
+            Message::Notification(notification) => {
+                let (members, notification) = (self.members.all(), &notification);
+                join_all(
+                    members.iter().chain([self]).map(|it| Box::pin(it.notified(notification))),
+                )
+                .await;
+            }
             Message::Response(Response { id, outcome }) => {
-                let asker = id.read().and_then(|id| self.state.lock().asks.take(id));
+                let take = |session: &Arc<Self>| session.state.lock().asks.take(id.read()?);
+                let asker = take(self).or_else(|| self.members.all().iter().find_map(take));
                 asker.into_iter().for_each(|asker| asker.answer(outcome.clone()));
             }
         }
@@ -150,7 +189,7 @@ impl Session {
             };
             let mut serving = std::pin::pin!(async {
                 if !modern::is_marked(&request.params) {
-                    let request = LegacyRequest { session, request, cancellation };
+                    let request = LegacyRequest { session, member: None, request, cancellation };
                     return gate::pass(request, &session.route, &outbox).await;
                 }
                 let mut request = ModernRequest::new(session.caller.clone(), request, None)?;
@@ -184,13 +223,13 @@ impl Session {
         Ok(InFlight(self.clone(), cancellation))
     }
 
-    async fn notified(&self, notification: Notification) {
+    async fn notified(&self, notification: &Notification) {
         let params = &notification.params;
         let instance = {
             let state = self.state.lock();
             let instance = state.seated.as_ref().map(|seated| seated.instance.clone());
             let is_for_server = match &*notification.method {
-                method::CANCELLED => return state.cancel(&notification),
+                method::CANCELLED => return state.cancel(notification),
                 method::INITIALIZED => false,
                 method::ROOTS_CHANGED => instance.as_ref().is_some_and(|it| it.knows_of_roots()),
                 method::PROGRESS => {
@@ -204,7 +243,7 @@ impl Session {
         if let Some(Phase::Running(ready)) = instance.map(|instance| instance.upstream.phase())
             && ready.handshake.era == Era::Legacy
         {
-            ready.connection.notify(&notification).await;
+            ready.connection.notify(notification).await;
         }
     }
 
@@ -251,6 +290,18 @@ impl Session {
             let _ = bound.instance.subscribe().await;
         } else if bound.handshake.era == Era::Modern {
             bound.instance.reconcile_if_running().await;
+        }
+    }
+
+    /// Takes the log level of a member's head.
+    pub(super) async fn adopt_level(self: Arc<Self>, level: LogLevel) {
+        let instance = {
+            let mut state = self.state.lock();
+            state.log_level = Some(level);
+            state.seated.as_ref().map(|seated| seated.instance.clone())
+        };
+        if let Some(instance) = instance {
+            instance.want_logs(level).await;
         }
     }
 
@@ -340,6 +391,9 @@ impl Session {
 
     /// Since when the session has had no call and no open stream.
     pub(in crate::broker) fn idle_since(&self) -> Option<Instant> {
+        if let Some(head) = &self.head {
+            return head.upgrade()?.idle_since();
+        }
         let mut state = self.state.lock();
         if state.calls.is_empty() && !self.standalone.has_reader() {
             return Some(state.last_used);
@@ -362,7 +416,11 @@ impl Session {
         let ended = (state.seated.take(), state.hold.take(), std::mem::take(&mut state.asks));
         drop(state);
         drop(ended);
-        self.standalone.close();
+        self.members.close();
+        match &self.head {
+            Some(head) => drop(head.upgrade().inspect(|head| head.members.forget(self))),
+            None => self.standalone.close(),
+        }
         claims.iter().filter_map(Weak::upgrade).for_each(|server| server.release(self.number));
     }
 }
@@ -375,7 +433,7 @@ impl State {
     }
 }
 
-fn ended() -> RpcError {
+pub(super) fn ended() -> RpcError {
     RpcError::new(code::UNAVAILABLE, "the session has ended; connect again")
 }
 

@@ -60,6 +60,19 @@ impl Sessions {
         all.iter().filter(|session| is_over(session)).for_each(|session| session.close());
     }
 
+    /// Ends these callers' sessions at `route`, also those that act for a client of the aggregate.
+    pub(in crate::broker) fn close_at(
+        &self,
+        route: &Arc<Route>,
+        is_over: impl Fn(&Caller) -> bool,
+    ) {
+        self.close_where(|session| {
+            let is_over = is_over(session.caller());
+            session.members.at(route).filter(|_| is_over).inspect(|member| member.close());
+            is_over && session.is_at(route)
+        });
+    }
+
     pub(super) fn forget(&self, session: &Session) {
         let mut by_caller = self.by_caller.write();
         let Some(own) = by_caller.get_mut(session.caller()) else { return };

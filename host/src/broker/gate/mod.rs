@@ -1,8 +1,9 @@
 //! The one place that every client request passes, of either era and on any transport:
 //!
-//! aggregate → policy → watcher → filters → server → filters → watcher
+//! aggregate → policy → watcher → filters → pins → server → filters → watcher
 
 mod hooks;
+mod pinning;
 mod seal;
 mod sessionless;
 mod tools;
@@ -14,12 +15,14 @@ use bytestring::ByteString;
 
 use hooks::Watch;
 pub use hooks::{Chain, Filter, Filters, Note, Visit, Watcher};
+use pinning::Pinned;
 use seal::Seal;
 use sessionless::Sessionless;
 
+use super::aggregate::{Aggregate, Destination};
 use super::client::Ending;
-use super::{Caller, Description, Outbox, Route};
-use crate::protocol::{Era, Json, List, Object, Outcome, Request, RpcError, method};
+use super::{Caller, Description, Outbox, Route, Viewer};
+use crate::protocol::{Era, Json, List, Outcome, Request, RpcError, method};
 
 const STATE: &str = "requestState";
 
@@ -39,6 +42,13 @@ pub trait Incoming: Send + Sync + Sized {
 
     fn request(&mut self) -> &mut Request;
 
+    /// Fails before a legacy client's `initialize`.
+    fn viewer(&self) -> Result<Viewer, RpcError>;
+
+    /// The request goes from the aggregate to `route`. It must not come back as a task there,
+    /// since a task's id names no server.
+    fn enter(&mut self, route: &Arc<Route>) -> Result<(), RpcError>;
+
     /// The client's headers no longer mirror the params.
     fn forget_headers(&mut self) {}
 
@@ -48,6 +58,13 @@ pub trait Incoming: Send + Sync + Sized {
         route: &Arc<Route>,
         outbox: &Arc<Outbox>,
     ) -> impl Future<Output = Ending> + Send;
+
+    /// Answers a request that is the aggregate's own.
+    fn answer(
+        self,
+        aggregate: &Aggregate,
+        outbox: &Arc<Outbox>,
+    ) -> impl Future<Output = Outcome> + Send;
 }
 
 /// Serves a request that came in at `entrance`. What comes before its response goes to `outbox`.
@@ -56,26 +73,30 @@ pub async fn pass<Call: Incoming>(
     entrance: &Arc<Route>,
     outbox: &Arc<Outbox>,
 ) -> Outcome {
-    let gate = &*entrance.gate;
-    let route = entrance;
-    let server = route.description();
-    let caller = call.caller().clone();
-    let request = call.request();
-    let mut tool = tool_of(request);
-    let admitted = tools::admit(&server, &caller, request, &mut tool);
-    let method = request.method.clone();
-    let visit = Visit {
-        caller,
-        server: Some(server.clone()),
-        method,
-        tool,
-        era: Call::ERA,
-        is_aggregated: false,
+    let (gate, aggregate) = (&*entrance.gate, entrance.aggregate.as_ref());
+    let (destination, mut admitted) = match aggregate {
+        None => (Some(Destination::direct(entrance)), Ok(())),
+        Some(aggregate) => match aggregate.direct(&mut call).await {
+            Ok(destination) => (destination, Ok(())),
+            Err(refusal) => (None, Err(refusal)),
+        },
     };
+    let server = destination.as_ref().map(|destination| destination.route.description());
+    let (caller, request) = (call.caller().clone(), call.request());
+    let (method, mut tool) = (request.method.clone(), tool_of(request));
+    if let Some(server) = &server {
+        admitted = tools::admit(server, &caller, request, &mut tool);
+    }
+    let (era, is_aggregated) = (Call::ERA, aggregate.is_some());
+    let visit = Visit { caller, server: server.clone(), method, tool, era, is_aggregated };
     let mut watch = Watch::new(visit, gate.watcher.get().map(Arc::as_ref));
-    let outcome = match watch.begin(&mut request.params).and(admitted) {
-        Ok(()) => gate.carry(call, route, &server, &mut watch.visit, outbox).await,
-        Err(refusal) => Err(refusal),
+    let outcome = match (watch.begin(&mut request.params).and(admitted), aggregate) {
+        (Err(refusal), _) => Err(refusal),
+        (Ok(()), _) if let (Some(destination), Some(server)) = (&destination, &server) => {
+            gate.carry(call, destination, server, &mut watch.visit, outbox).await
+        }
+        (Ok(()), Some(aggregate)) => Box::pin(call.answer(aggregate, outbox)).await,
+        (Ok(()), None) => unreachable!("a server's own endpoint is its destination"),
     };
     watch.end(Some(&outcome));
     outcome
@@ -86,19 +107,25 @@ impl Gate {
     async fn carry(
         &self,
         mut call: impl Incoming,
-        route: &Arc<Route>,
+        destination: &Destination,
         server: &Description,
         visit: &mut Visit,
         outbox: &Arc<Outbox>,
     ) -> Outcome {
+        let route = &destination.route;
         let chain = match self.filters.get() {
             Some(filters) if visit.method == method::CALL_TOOL => filters.chain_for(server)?,
             _ => None,
         };
         let mut filtered = None;
         if let Some(chain) = chain {
-            filter_call(&chain, &mut call, server, visit).await?;
+            Box::pin(filter_call(&chain, &mut call, server, visit)).await?;
             filtered = Some((chain, call.request().params.clone()));
+        }
+        let lists_tools = visit.method == List::Tools.method();
+        let mut pinned = None;
+        if server.settings.pins_tools() && (lists_tools || visit.method == method::CALL_TOOL) {
+            pinned = Box::pin(Pinned::find(route, call.viewer()?, visit.tool.as_deref())).await?;
         }
         let params = &mut call.request().params;
         if method::takes_input(&visit.method) {
@@ -127,8 +154,21 @@ impl Gate {
             result.set(STATE, self.seal.close(state, &binding(), Instant::now()));
         }
         if visit.method != method::CALL_TOOL {
-            fit_to_caller(&mut result, server, visit);
+            let rules = server.rules_for(&visit.caller);
+            match pinned {
+                Some(pinned) => Box::pin(pinned.thin(&mut result, &rules)).await,
+                None if lists_tools && !rules.is_empty() => {
+                    tools::thin(&mut result, &rules, |_| true)
+                }
+                None => {}
+            }
+            // The server cannot know that one URL stands for several of its processes, or policies.
+            let is_alike_for_all = rules.is_empty() && server.settings.has_one_tenant();
+            if result.get("cacheScope").is_some() && !is_alike_for_all {
+                result.set("cacheScope", "private");
+            }
         }
+        destination.fit(&mut result, &visit.method);
         Ok(result)
     }
 }
@@ -155,18 +195,6 @@ async fn filter_call(
         call.forget_headers();
     }
     Ok(())
-}
-
-fn fit_to_caller(result: &mut Object, server: &Description, visit: &Visit) {
-    let rules = server.rules_for(&visit.caller);
-    if visit.method == List::Tools.method() && !rules.is_empty() {
-        tools::thin(result, &rules, |_| true);
-    }
-    // The server cannot know that one URL stands for several of its processes, or policies.
-    if result.get("cacheScope").is_some() && !(rules.is_empty() && server.settings.has_one_tenant())
-    {
-        result.set("cacheScope", "private");
-    }
 }
 
 fn tool_of(request: &Request) -> Option<ByteString> {

@@ -116,6 +116,10 @@ impl Attribution {
         is_present.then(|| SoleUser { owner: user.client.clone(), session })
     }
 
+    pub fn is_unused(&self) -> bool {
+        matches!(self.users, Users::Nobody)
+    }
+
     pub fn forget_users(&mut self) {
         self.users = Users::Nobody;
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Instance;
+use crate::broker::aggregate::uris;
 use crate::broker::{Outbox, Session};
 use crate::protocol::{Handshake, Json, List, Notification, Object, method, modern};
 
@@ -27,6 +28,8 @@ pub struct Listener {
     pub reseated: Notify,
     subscription_id: Option<Json>,
     session: Weak<Session>,
+    /// For a client of the aggregate, the prefix in its URIs.
+    prefix: Option<String>,
 }
 
 /// A listener's place in an audience, which it leaves when this is dropped.
@@ -46,6 +49,11 @@ impl Listener {
         Arc::new(Self { session, ..Self::new(outbox, List::ANNOUNCED.into(), None) })
     }
 
+    /// It hears only of resources, since the aggregate tells of lists by itself.
+    pub fn for_member(session: Weak<Session>, outbox: Arc<Outbox>, prefix: String) -> Arc<Self> {
+        Arc::new(Self { session, prefix: Some(prefix), ..Self::new(outbox, Vec::new(), None) })
+    }
+
     pub fn for_subscription(id: Json, lists: Vec<List>, outbox: Arc<Outbox>) -> Arc<Self> {
         Arc::new(Self { is_muted: true.into(), ..Self::new(outbox, lists, Some(id)) })
     }
@@ -61,16 +69,20 @@ impl Listener {
             reseated: Notify::new(),
             subscription_id,
             session: Weak::new(),
+            prefix: None,
         }
     }
 
     /// Tells a listener that has moved to another process that any list may differ there.
     pub fn announce_lists(&self, handshake: &Handshake) {
-        for list in self.lists.iter().filter(|list| handshake.offers(list.capability())) {
-            self.hear(
-                &Notification::new(list.change_notification(), Object::default()),
-                &self.outbox,
-            );
+        let offered = self.lists.iter().filter(|list| handshake.offers(list.capability()));
+        offered.for_each(|list| self.announce(*list));
+    }
+
+    pub fn announce(&self, list: List) {
+        let news = Notification::new(list.change_notification(), Object::default());
+        if self.wants(&news) {
+            self.hear(&news, &self.outbox);
         }
     }
 
@@ -87,6 +99,10 @@ impl Listener {
             return;
         }
         let mut news = news.clone();
+        if let Some(params) = self.prefix.as_ref().and_then(|it| uris::qualify_in(&news.params, it))
+        {
+            news.params = params;
+        }
         news.params.edit_meta(|meta| match &self.subscription_id {
             Some(id) => meta.set(modern::SUBSCRIPTION_ID, id.clone()),
             None => drop(meta.remove(modern::SUBSCRIPTION_ID)),
@@ -112,6 +128,10 @@ impl Audience {
             let by_call = own.filter(|(own, _)| own.number == listener.number);
             listener.hear(&news, by_call.map_or(&listener.outbox, |(_, outbox)| outbox));
         }
+    }
+
+    pub fn announce(&self, list: List) {
+        self.listeners().iter().for_each(|listener| listener.announce(list));
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -52,6 +52,11 @@ impl ListCache {
         pages.iter().find(|page| page.cursor.as_deref() == cursor)?.result.object()
     }
 
+    /// Current or not.
+    pub fn pages(&self, list: List) -> Option<&[Page]> {
+        self.lists.get(&list).map(Vec::as_slice)
+    }
+
     pub fn is_current(&self, list: List) -> bool {
         self.current.contains(&list)
     }

@@ -6,7 +6,7 @@ use super::Instance;
 use super::list_cache::Page;
 use crate::broker::pool::Owner;
 use crate::protocol::param_headers::ParamHeaders;
-use crate::protocol::{Era, Json, List, Notification, Object, Request, method};
+use crate::protocol::{Era, Json, List, Object, Request, method};
 use crate::upstream::{Connection, Failure, Phase, Ready};
 
 /// A longer list is not cached, so asking for it wakes the server.
@@ -94,19 +94,25 @@ impl Instance {
         Ok(())
     }
 
-    async fn know_list(&self, ready: &Ready, list: List) -> Result<(), Failure> {
+    pub(super) async fn know_list(&self, ready: &Ready, list: List) -> Result<(), Failure> {
         let _fetching = self.fetching.lock().await;
         // A server may announce a change while it lists, as some do right after their handshake.
         for _ in 0..2 {
             if self.cache.lock().is_current(list) {
                 break;
             }
-            let doubts = self.cache.lock().doubts();
-            let pages = self.fetch(ready, list).await?;
-            if self.cache.lock().store(list, pages, doubts) {
-                self.audience
-                    .tell(Notification::new(list.change_notification(), Object::default()), None);
-            }
+            self.relist(ready, list).await?;
+        }
+        Ok(())
+    }
+
+    /// The caller holds `fetching`.
+    pub(super) async fn relist(&self, ready: &Ready, list: List) -> Result<(), Failure> {
+        let doubts = self.cache.lock().doubts();
+        let pages = self.fetch(ready, list).await?;
+        self.shelve(list, &pages).await;
+        if self.cache.lock().store(list, pages, doubts) {
+            self.audience.announce(list);
         }
         Ok(())
     }

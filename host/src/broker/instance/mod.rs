@@ -7,6 +7,7 @@ mod feed;
 mod followers;
 mod list_cache;
 mod lists;
+mod shelves;
 mod subscriptions;
 mod unaddressed;
 
@@ -22,13 +23,16 @@ pub use exchange::Exchange;
 use followers::Followers;
 pub use list_cache::Facts;
 use list_cache::ListCache;
+use shelves::Shelves;
 use subscriptions::Subscriptions;
 
 use super::pool::Owner;
 use super::{Server, Session};
 use crate::protocol::{Era, Handshake, Object, Outcome};
 use crate::server_log::ServerLog;
-use crate::upstream::{Failure, Greeting, Plan, Ready, Supervised, Tenant, Upstream, UpstreamSpec};
+use crate::upstream::{
+    Failure, Greeting, Phase, Plan, Ready, Supervised, Tenant, Upstream, UpstreamSpec,
+};
 
 pub struct Instance {
     pub upstream: Arc<Upstream>,
@@ -49,6 +53,7 @@ pub struct Instance {
     cache: Mutex<ListCache>,
     /// Held while lists are fetched, so that many callers cause one fetch.
     fetching: tokio::sync::Mutex<()>,
+    shelves: Shelves,
     subscriptions: Subscriptions,
 }
 
@@ -108,6 +113,7 @@ impl Instance {
             attribution: Mutex::default(),
             cache: Mutex::new(facts.map(ListCache::from).unwrap_or_default()),
             fetching: tokio::sync::Mutex::default(),
+            shelves: Shelves::default(),
             subscriptions: Subscriptions::default(),
         })
     }
@@ -127,6 +133,10 @@ impl Instance {
 
     pub fn known_handshake(&self) -> Option<Arc<Handshake>> {
         self.handshake.lock().clone()
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.upstream.phase(), Phase::Running(_))
     }
 
     /// Says whether the server has been told that its client has roots.
@@ -164,6 +174,7 @@ impl Supervised for Instance {
         *self.handshake.lock() = Some(ready.handshake.clone());
         self.attribution.lock().forget_users();
         self.recheck_lists(ready);
+        self.restock(ready);
         self.reconcile(ready).await;
     }
 

@@ -116,7 +116,7 @@ impl Instance {
         applied: &mut Applied,
         wanted: BTreeSet<String>,
     ) -> Refusals {
-        if self.audience.is_empty() {
+        if self.audience.is_empty() && !self.is_watched() {
             (applied.feed, applied.uris) = (None, wanted);
             return Refusals::new();
         }

@@ -96,7 +96,10 @@ impl Instance {
 
     /// Tells the listeners that a list or a resource has changed.
     pub(super) fn spread(&self, news: Notification, own: Option<(&Listener, &Outbox)>) {
-        List::changed_by(&news.method).inspect(|list| self.cache.lock().forget(*list));
+        if let Some(list) = List::changed_by(&news.method) {
+            self.cache.lock().forget(list);
+            self.outdate(list);
+        }
         self.audience.tell(news, own);
     }
 }
