@@ -2,6 +2,7 @@
 //!
 //! The library exists for the binary and its tests, and is not a stable interface.
 
+pub mod access;
 pub mod admin;
 pub mod authorizer;
 pub mod broker;

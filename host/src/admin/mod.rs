@@ -1,12 +1,14 @@
 //! The admin API under `/api/v1`, and the client that the command line reaches it with.
 
 mod client;
+mod keys;
 mod messages;
 mod oauth;
 mod openapi;
 mod reply;
 mod route;
 mod routes;
+mod teams;
 mod tools;
 
 use std::net::SocketAddr;
@@ -20,12 +22,15 @@ use hyper::body::Incoming;
 use url::Url;
 
 pub use client::Client;
+pub use keys::{Expiry, KeyQuery};
 pub use messages::*;
 pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
+pub use teams::TeamRequest;
 pub use tools::Approval;
 
+use crate::access::Access;
 use crate::catalog::{Catalog, Refusal};
 use crate::edge::{Response, Site};
 
@@ -37,6 +42,7 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 #[derive(Clone)]
 pub struct Admin {
     catalog: Arc<Catalog>,
+    access: Arc<Access>,
     client_key: String,
     address: SocketAddr,
     public_url: Option<Url>,
@@ -65,11 +71,12 @@ impl Site for Admin {
 impl Admin {
     pub fn new(
         catalog: Arc<Catalog>,
+        access: Arc<Access>,
         client_key: String,
         address: SocketAddr,
         public_url: Option<Url>,
     ) -> Self {
-        Self { catalog, client_key, address, public_url, routes: routes::all().into() }
+        Self { catalog, access, client_key, address, public_url, routes: routes::all().into() }
     }
 
     fn readiness(&self) -> Response {

@@ -8,16 +8,25 @@ use super::reply::{Json, Text};
 use super::route::{Call, Route};
 use super::{
     AddRequest, ClientKey, EditRequest, ImportRequest, LogQuery, Nothing, Patience, PurgeQuery,
-    SecretValue, ShowQuery, oauth, openapi,
+    SecretValue, ShowQuery, keys, oauth, openapi, teams,
 };
 use crate::catalog::{Action, Refusal, ServerView, Ticket};
 use crate::definition::entry_schema;
 
 pub fn all() -> Vec<Route> {
-    [servers(), actions(), oauth::routes(), super::tools::routes(), secrets(), host()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        servers(),
+        actions(),
+        oauth::routes(),
+        super::tools::routes(),
+        secrets(),
+        teams::routes(),
+        keys::routes(),
+        host(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn servers() -> Vec<Route> {

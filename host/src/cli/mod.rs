@@ -4,6 +4,7 @@ mod client_config;
 mod connect;
 mod export;
 mod import;
+mod key;
 mod options;
 mod plugin;
 mod schema;
@@ -12,6 +13,7 @@ mod secret;
 mod serve;
 mod server;
 mod table;
+mod team;
 mod tools;
 
 use std::fs::File;
@@ -49,6 +51,12 @@ enum Command {
     /// Review the tools that pinning holds back
     #[command(subcommand)]
     Tools(tools::Command),
+    /// Manage the keys that callers use
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Manage teams
+    #[command(subcommand)]
+    Team(team::Command),
     /// Search the MCP Registry
     Search(search::Args),
     /// Print the config that points a client at this host
@@ -101,6 +109,8 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Server(args) => server::run(*args, options).await,
             Command::Secret(args) => secret::run(args, options).await,
             Command::Tools(command) => tools::run(command, options).await,
+            Command::Key(command) => key::run(command, options).await,
+            Command::Team(command) => team::run(command, options).await,
             Command::Search(args) => search::run(args, options).await,
             Command::ClientConfig(args) => client_config::run(args, options).await,
             Command::Export(args) => export::run(args, options).await,

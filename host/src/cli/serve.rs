@@ -9,6 +9,7 @@ use serde_json::{Map, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Options;
+use crate::access::Access;
 use crate::admin::Admin;
 use crate::broker::Broker;
 use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
@@ -52,6 +53,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let runtimes = Runtimes::new(RuntimeOptions { data_dir, private, default: args.runtime })?;
     let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
     let broker = Broker::new(max_sessions, session_timeout);
+    let access = Access::open(store.clone(), broker.clone())?;
     let catalog_options = CatalogOptions { base_url: listener.base_url(), max_message_bytes };
     let catalog = Catalog::new(store.clone(), plugins, runtimes, broker.clone(), catalog_options);
     catalog.open(served).await?;
@@ -62,8 +64,14 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let shown_key = (!args.edge.allow_anonymous).then_some(client_key.as_str());
     // A host whose output nobody reads serves all the same.
     let _ = greet(&listener.local_url(), &catalog.list(), shown_key);
-    let admin = Admin::new(catalog.clone(), client_key, listener.address(), args.edge.public_url);
-    listener.serve(broker, Arc::new(admin), stop, catalog.close()).await;
+    let admin = Admin::new(
+        catalog.clone(),
+        access.clone(),
+        client_key,
+        listener.address(),
+        args.edge.public_url,
+    );
+    listener.serve(broker, access, Arc::new(admin), stop, catalog.close()).await;
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
 use super::Refusal;
+use crate::access::Access;
 use crate::broker::Caller;
 use crate::definition::DEFAULT_TEAM;
 use crate::protocol::code;
@@ -55,11 +56,15 @@ impl Keys {
     pub(super) fn caller(
         &self,
         headers: &HeaderMap,
+        access: &Access,
         allow_anonymous: bool,
     ) -> Result<Caller, Refusal> {
         let known = [&self.client, &self.admin].into_iter().find(|key| key.is_in(headers));
-        let caller = known.map(|key| &key.caller).or(allow_anonymous.then_some(&self.anonymous));
-        caller.cloned().ok_or_else(|| unauthorized(headers, Self::CLIENT_FILE))
+        let caller =
+            known.map(|key| key.caller.clone()).or_else(|| access.caller_with(bearer(headers)?));
+        caller
+            .or_else(|| allow_anonymous.then(|| self.anonymous.clone()))
+            .ok_or_else(|| unauthorized(headers, Self::CLIENT_FILE))
     }
 
     pub(super) fn check_admin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
@@ -72,13 +77,13 @@ impl Keys {
 
 impl Key {
     fn is_in(&self, headers: &HeaderMap) -> bool {
-        let credentials =
-            headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-        credentials.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case(b"bearer ")
-                && token.trim_ascii().ct_eq(self.secret.as_bytes()).into()
-        })
+        bearer(headers).is_some_and(|token| token.ct_eq(self.secret.as_bytes()).into())
     }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 
 fn unauthorized(headers: &HeaderMap, file: &str) -> Refusal {

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Edge, EdgeOptions, Guard, Keys, Site};
+use crate::access::Access;
 use crate::broker::Broker;
 
 const BACKLOG: u32 = 4096;
@@ -77,13 +78,14 @@ impl Listener {
     pub async fn serve(
         self,
         broker: Arc<Broker>,
+        access: Arc<Access>,
         site: Arc<dyn Site>,
         stop: impl Future<Output = ()>,
         drain: impl Future<Output = ()>,
     ) {
         let Self { socket, address, options, keys } = self;
         let guard = Guard::new(&options, address);
-        let edge = Arc::new(Edge { options, guard, keys, broker, site });
+        let edge = Arc::new(Edge { options, guard, keys, access, broker, site });
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         let accepting = async {
             loop {

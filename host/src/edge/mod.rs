@@ -29,6 +29,7 @@ pub use options::EdgeOptions;
 use respond::Refusal;
 pub use respond::{Body, Response};
 
+use crate::access::Access;
 use crate::broker::Broker;
 use crate::protocol::code;
 
@@ -42,6 +43,7 @@ struct Edge {
     options: EdgeOptions,
     guard: Guard,
     keys: Keys,
+    access: Arc<Access>,
     broker: Arc<Broker>,
     site: Arc<dyn Site>,
 }
@@ -65,7 +67,8 @@ impl Edge {
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let path = request.uri().path();
         if let Some((entrance, transport)) = endpoint::in_path(path) {
-            let caller = self.keys.caller(request.headers(), self.options.allow_anonymous)?;
+            let caller =
+                self.keys.caller(request.headers(), &self.access, self.options.allow_anonymous)?;
             let route = self.broker.find(entrance, &caller).ok_or_else(|| {
                 let problem =
                     format!("no server is at {path}; `mcpbay server list` shows the prefixes");

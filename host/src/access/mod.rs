@@ -1,0 +1,53 @@
+//! Teams, and the keys and sign-ins that lead into them. It never knows what a caller does.
+
+mod keys;
+mod pass;
+mod rate;
+mod teams;
+mod timestamp;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+pub use keys::{CreatedKey, KeyRequest, KeyState, KeyView};
+pub use pass::Pass;
+pub use rate::Rate;
+pub use teams::{TeamView, team_name};
+pub use timestamp::Timestamp;
+
+use crate::broker::{Broker, Caller};
+use crate::store::Store;
+
+pub struct Access {
+    store: Store,
+    broker: Arc<Broker>,
+    /// The keys that work, by their hashes.
+    live: RwLock<HashMap<keys::Hash, Admission>>,
+    /// Held from reading a record until the change is in force.
+    changing: tokio::sync::Mutex<()>,
+}
+
+/// Whom a key or token stands for, and until when.
+#[derive(Clone)]
+pub struct Admission {
+    pub caller: Caller,
+    pub until: Option<Timestamp>,
+}
+
+impl Access {
+    pub fn open(store: Store, broker: Arc<Broker>) -> Result<Arc<Self>> {
+        let access =
+            Arc::new(Self { store, broker, live: RwLock::default(), changing: Default::default() });
+        access.load_keys()?;
+        Ok(access)
+    }
+}
+
+impl Admission {
+    fn is_current(&self) -> bool {
+        !self.until.is_some_and(Timestamp::has_passed)
+    }
+}

@@ -1,0 +1,66 @@
+//! What travels with a caller, so that checking a request needs no lookup.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::rate::{Limiter, Rate};
+use crate::broker::{Caller, Identity, Visit};
+use crate::policy::Scope;
+use crate::protocol::{List, RpcError, code, method};
+
+pub struct Pass {
+    /// What people call the key or person.
+    pub name: Option<String>,
+    limiter: Option<Limiter>,
+    is_over: AtomicBool,
+}
+
+impl Pass {
+    pub(super) fn new(name: Option<String>, rate: Option<Rate>) -> Self {
+        Self { name, limiter: rate.map(Limiter::new), is_over: false.into() }
+    }
+
+    pub(super) fn issue(self, id: &str, team: &str, scope: Scope) -> Caller {
+        let attachment = Some(Arc::new(self) as _);
+        Identity { id: id.into(), team: team.into(), scope, attachment }.into()
+    }
+
+    /// The host's own keys have none.
+    pub fn of(caller: &Caller) -> Option<&Self> {
+        caller.attachment.as_deref()?.downcast_ref()
+    }
+
+    pub(super) fn end(&self) {
+        self.is_over.store(true, Ordering::SeqCst);
+    }
+
+    /// Says whether the key has been revoked or has expired since the caller showed it.
+    pub fn is_over(caller: &Caller) -> bool {
+        Self::of(caller).is_some_and(|pass| pass.is_over.load(Ordering::SeqCst))
+    }
+
+    /// Refuses a request that is over the caller's rate, or has outlived the key.
+    pub fn check(visit: &Visit) -> Result<(), RpcError> {
+        if Self::is_over(&visit.caller) {
+            let problem = "the key has expired or was revoked; ask the operator for a new one";
+            return Err(RpcError::new(code::REFUSED, problem));
+        }
+        let limiter = Self::of(&visit.caller).and_then(|pass| pass.limiter.as_ref());
+        let Some(limiter) = limiter.filter(|_| !is_free(&visit.method)) else { return Ok(()) };
+        limiter.take(Instant::now()).map_err(|wait| {
+            let seconds = wait.as_secs() + 1;
+            let problem = format!("the limit is {} calls; try again in {seconds} s", limiter.rate);
+            RpcError::new(code::OVER_LIMIT, problem).with_data(json!({"retryAfter": seconds}))
+        })
+    }
+}
+
+/// What a client sends by itself to connect and to stay connected.
+fn is_free(method: &str) -> bool {
+    use method::{DISCOVER, INITIALIZE, LISTEN, PING, SET_LEVEL};
+    matches!(method, INITIALIZE | DISCOVER | PING | LISTEN | SET_LEVEL)
+        || List::asked_by(method).is_some()
+}

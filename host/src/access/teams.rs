@@ -1,0 +1,101 @@
+//! The trust boundaries.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Access, KeyState};
+use crate::catalog::Refusal;
+use crate::definition::DEFAULT_TEAM;
+use crate::store::{Batch, Table};
+
+pub(super) const TEAMS: Table<Team> = Table::new("teams");
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Team {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TeamView {
+    pub name: String,
+    pub active_keys: usize,
+}
+
+/// Names become parts of folders, volumes and labels, so they are plain.
+pub fn team_name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    (is_plain && name.len() <= MAX_NAME_BYTES).then(|| name.to_owned()).ok_or_else(|| {
+        format!(
+            "a team's name is up to {MAX_NAME_BYTES} letters, digits, `-`, `_` and `.`; choose one \
+             like data-science"
+        )
+    })
+}
+
+impl Access {
+    pub fn teams(&self) -> Result<Vec<TeamView>, Refusal> {
+        let keys = self.keys(None)?;
+        let view = |name: String| {
+            let active =
+                keys.iter().filter(|key| key.team == name && key.state == KeyState::Active);
+            TeamView { active_keys: active.count(), name }
+        };
+        Ok(self.team_names()?.into_iter().map(view).collect())
+    }
+
+    pub fn team(&self, name: &str) -> Result<TeamView, Refusal> {
+        self.teams()?.into_iter().find(|team| team.name == name).ok_or_else(|| {
+            Refusal::NotFound(format!("there is no team `{name}`; `mcpbay team list` shows them"))
+        })
+    }
+
+    /// A team that exists stays as it is.
+    pub async fn create_team(&self, name: &str) -> Result<TeamView, Refusal> {
+        let _changing = self.changing.lock().await;
+        let mut batch = Batch::default();
+        let name = self.found_team(name, &mut batch)?;
+        self.store.commit(batch).await?;
+        self.team(&name)
+    }
+
+    /// Revokes the team's keys too.
+    pub async fn remove_team(&self, name: &str) -> Result<TeamView, Refusal> {
+        let _changing = self.changing.lock().await;
+        let team = self.team(name)?;
+        if self.fixed_teams().any(|fixed| fixed == name) {
+            return Err(Refusal::Conflict(format!(
+                "team `{name}` is the default one, or --oidc-team names it; revoke its keys instead"
+            )));
+        }
+        let mut batch = Batch::default();
+        batch.remove(&TEAMS, name);
+        self.revoke_where(batch, |key| key.team == name).await?;
+        Ok(TeamView { active_keys: 0, ..team })
+    }
+
+    /// Adds the team to `batch`, and returns its name.
+    pub(super) fn found_team(&self, name: &str, batch: &mut Batch) -> Result<String, Refusal> {
+        let name = team_name(name).map_err(Refusal::Invalid)?;
+        // Some file systems would give both the same folder.
+        let is_twin = |other: &String| *other != name && other.eq_ignore_ascii_case(&name);
+        if let Some(twin) = self.team_names()?.into_iter().find(is_twin) {
+            let problem = format!("there is a team `{twin}`; write it so, or choose another name");
+            return Err(Refusal::Conflict(problem));
+        }
+        batch.put(&TEAMS, &name, &Team {})?;
+        Ok(name)
+    }
+
+    fn team_names(&self) -> Result<BTreeSet<String>, Refusal> {
+        let stored = self.store.scan(&TEAMS, "")?.into_iter().map(|(name, _)| name);
+        Ok(stored.chain(self.fixed_teams().map(String::from)).collect())
+    }
+
+    fn fixed_teams(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(DEFAULT_TEAM)
+    }
+}

@@ -1,0 +1,42 @@
+//! The routes for teams.
+
+use http::Method;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Nothing;
+use super::reply::Json;
+use super::route::{Call, Route};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TeamRequest {
+    pub name: String,
+}
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::new(
+            (Method::GET, "/teams"),
+            "listTeams",
+            "List the teams",
+            async |call: Call, _: Nothing| call.admin.access.teams().map(Json),
+        ),
+        Route::new(
+            (Method::POST, "/teams"),
+            "createTeam",
+            "Make a team, unless it exists",
+            async |call: Call, TeamRequest { name }| {
+                call.admin.access.create_team(&name).await.map(Json)
+            },
+        ),
+        Route::new(
+            (Method::DELETE, "/teams/{name}"),
+            "removeTeam",
+            "Remove a team and revoke its keys. Its data, secrets and logins stay",
+            async |call: Call, _: Nothing| {
+                call.admin.access.remove_team(&call.subject).await.map(Json)
+            },
+        ),
+    ]
+}
