@@ -15,6 +15,7 @@ pub mod definition;
 pub mod edge;
 pub mod heap;
 pub mod import;
+pub mod observe;
 pub mod plugin;
 pub mod policy;
 pub mod protocol;

@@ -14,6 +14,7 @@ use crate::policy::Scope;
 use crate::store::{Batch, Table};
 use crate::text::random_token;
 
+pub const KEY_PREFIX: &str = "mcpbay_";
 const KEYS: Table<Record> = Table::new("keys");
 const MAX_NAME_BYTES: usize = 200;
 
@@ -72,7 +73,7 @@ pub struct CreatedKey {
 
 impl Access {
     pub fn caller_with(&self, key: &[u8]) -> Option<Caller> {
-        let hash = hash(key);
+        let hash = key.starts_with(KEY_PREFIX.as_bytes()).then(|| hash(key))?;
         self.live.read().get(&hash).filter(|it| it.is_current()).map(|it| it.caller.clone())
     }
 
@@ -110,7 +111,7 @@ impl Access {
             rate_limit,
             scope,
         };
-        let key = format!("mcpbay_{}", random_token());
+        let key = format!("{KEY_PREFIX}{}", random_token());
         let record = Record { hash: hash(key.as_bytes()), key: view };
         batch.put(&KEYS, &record.key.id, &record)?;
         self.store.commit(batch).await?;

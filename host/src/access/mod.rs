@@ -1,6 +1,7 @@
 //! Teams, and the keys and sign-ins that lead into them. It never knows what a caller does.
 
 mod keys;
+mod oidc;
 mod pass;
 mod rate;
 mod teams;
@@ -12,7 +13,8 @@ use anyhow::Result;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-pub use keys::{CreatedKey, KeyRequest, KeyState, KeyView};
+pub use keys::{CreatedKey, KEY_PREFIX, KeyRequest, KeyState, KeyView};
+pub use oidc::{Oidc, OidcOptions, Rejection};
 pub use pass::Pass;
 pub use rate::Rate;
 pub use teams::{TeamView, team_name};
@@ -26,6 +28,7 @@ pub struct Access {
     broker: Arc<Broker>,
     /// The keys that work, by their hashes.
     live: RwLock<HashMap<keys::Hash, Admission>>,
+    oidc: Option<Oidc>,
     /// Held from reading a record until the change is in force.
     changing: tokio::sync::Mutex<()>,
 }
@@ -38,11 +41,27 @@ pub struct Admission {
 }
 
 impl Access {
-    pub fn open(store: Store, broker: Arc<Broker>) -> Result<Arc<Self>> {
-        let access =
-            Arc::new(Self { store, broker, live: RwLock::default(), changing: Default::default() });
+    /// `base_url` is where clients find the host.
+    pub fn open(
+        store: Store,
+        broker: Arc<Broker>,
+        oidc: OidcOptions,
+        base_url: String,
+    ) -> Result<Arc<Self>> {
+        let oidc = Oidc::start(oidc, base_url)?;
+        let access = Arc::new(Self {
+            store,
+            broker,
+            oidc,
+            live: RwLock::default(),
+            changing: Default::default(),
+        });
         access.load_keys()?;
         Ok(access)
+    }
+
+    pub fn oidc(&self) -> Option<&Oidc> {
+        self.oidc.as_ref()
     }
 }
 

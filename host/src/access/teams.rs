@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, KeyState};
+use super::{Access, KeyState, Oidc};
 use crate::catalog::Refusal;
 use crate::definition::DEFAULT_TEAM;
 use crate::store::{Batch, Table};
+use crate::upstream::Tenant;
 
 pub(super) const TEAMS: Table<Team> = Table::new("teams");
 const MAX_NAME_BYTES: usize = 64;
@@ -77,6 +78,25 @@ impl Access {
         Ok(TeamView { active_keys: 0, ..team })
     }
 
+    /// Finds whom a team or a caller's id names. A caller implies its team.
+    pub fn tenant(
+        &self,
+        team: Option<&str>,
+        caller: Option<&str>,
+    ) -> Result<Option<Tenant>, Refusal> {
+        let callers_team = caller.map(|caller| match (caller, caller.split_once(':')) {
+            (_, Some((team, _subject))) => Ok(team.to_owned()),
+            ("admin" | "client" | "anonymous", _) => Ok(DEFAULT_TEAM.to_owned()),
+            _ => self.key(caller).map(|key| key.team),
+        });
+        let callers_team = callers_team.transpose()?;
+        let Some(name) = callers_team.as_deref().or(team) else { return Ok(None) };
+        if team.is_some_and(|team| team != name) {
+            return Err(Refusal::Invalid(format!("that caller is of team `{name}`; name no team")));
+        }
+        Ok(Some(Tenant { team: name.into(), caller: caller.map(Into::into) }))
+    }
+
     /// Adds the team to `batch`, and returns its name.
     pub(super) fn found_team(&self, name: &str, batch: &mut Batch) -> Result<String, Refusal> {
         let name = team_name(name).map_err(Refusal::Invalid)?;
@@ -96,6 +116,6 @@ impl Access {
     }
 
     fn fixed_teams(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(DEFAULT_TEAM)
+        self.oidc.iter().flat_map(Oidc::teams).chain([DEFAULT_TEAM])
     }
 }

@@ -76,6 +76,21 @@ pub struct LogQuery {
 #[serde(deny_unknown_fields)]
 pub struct SecretValue {
     pub value: String,
+    /// Makes it this team's own value.
+    pub team: Option<String>,
+    /// Makes it this caller's own value, for servers with `sharing: key`.
+    pub caller: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct SecretOwner {
+    /// This team's own value
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<String>,
+    /// This caller's own value, for servers with `sharing: key`
+    #[arg(long, value_name = "ID")]
+    pub caller: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

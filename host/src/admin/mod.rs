@@ -1,5 +1,6 @@
 //! The admin API under `/api/v1`, and the client that the command line reaches it with.
 
+mod audit;
 mod client;
 mod keys;
 mod messages;
@@ -13,6 +14,7 @@ mod tools;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 use http::header::ALLOW;
@@ -33,6 +35,7 @@ pub use tools::Approval;
 use crate::access::Access;
 use crate::catalog::{Catalog, Refusal};
 use crate::edge::{Response, Site};
+use crate::observe::Observer;
 
 const BASE_PATH: &str = "/api/v1";
 /// Room for the servers of the largest file that can be imported.
@@ -43,6 +46,7 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 pub struct Admin {
     catalog: Arc<Catalog>,
     access: Arc<Access>,
+    observer: Arc<Observer>,
     client_key: String,
     address: SocketAddr,
     public_url: Option<Url>,
@@ -54,6 +58,10 @@ impl Site for Admin {
     async fn handle(&self, request: Request<Incoming>) -> Response {
         match request.uri().path() {
             "/readyz" => self.readiness(),
+            "/metrics" => {
+                let page = self.observer.metrics(&self.catalog.list()).await;
+                Text(stream::iter([page]).boxed()).into_response()
+            }
             path if path.starts_with(BASE_PATH) => self.dispatch(request).await,
             path => {
                 let query = request.uri().query().unwrap_or_default();
@@ -72,11 +80,20 @@ impl Admin {
     pub fn new(
         catalog: Arc<Catalog>,
         access: Arc<Access>,
+        observer: Arc<Observer>,
         client_key: String,
         address: SocketAddr,
         public_url: Option<Url>,
     ) -> Self {
-        Self { catalog, access, client_key, address, public_url, routes: routes::all().into() }
+        Self {
+            catalog,
+            access,
+            observer,
+            client_key,
+            address,
+            public_url,
+            routes: routes::all().into(),
+        }
     }
 
     fn readiness(&self) -> Response {
@@ -104,12 +121,22 @@ impl Admin {
         } else {
             head.uri.query().unwrap_or_default().to_owned().into()
         };
-        // A caller that hangs up must not leave a change half made.
-        let handled = tokio::spawn(route.handle(Call { admin: self.clone(), subject }, &input));
-        let outcome = handled.await.unwrap_or_else(|_| {
-            Err(Refusal::Internal("the host could not finish the request; see its log".into()))
+        let work = route.handle(Call { admin: self.clone(), subject: subject.clone() }, &input);
+        let (observer, name, began) = (self.observer.clone(), route.name, Instant::now());
+        // A caller that hangs up must not leave a change half made, or off the record.
+        let handled = tokio::spawn(async move {
+            let response = work.await.unwrap_or_else(reply::refused);
+            if !head.method.is_safe() {
+                let request = (&head.method, name);
+                let change = audit::describe(request, subject, &input, &response, began.elapsed());
+                observer.record(change).await;
+            }
+            response
         });
-        outcome.unwrap_or_else(reply::refused)
+        handled.await.unwrap_or_else(|_| {
+            let problem = "the host could not finish the request; see its log";
+            reply::refused(Refusal::Internal(problem.into()))
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::reply::{Json, Text};
 use super::route::{Call, Route};
 use super::{
-    AddRequest, ClientKey, EditRequest, ImportRequest, LogQuery, Nothing, Patience, PurgeQuery,
-    SecretValue, ShowQuery, keys, oauth, openapi, teams,
+    AddRequest, Admin, ClientKey, EditRequest, ImportRequest, LogQuery, Nothing, Patience,
+    PurgeQuery, SecretOwner, SecretValue, ShowQuery, audit, keys, oauth, openapi, teams,
 };
 use crate::catalog::{Action, Refusal, ServerView, Ticket};
 use crate::definition::entry_schema;
@@ -22,6 +22,7 @@ pub fn all() -> Vec<Route> {
         secrets(),
         teams::routes(),
         keys::routes(),
+        audit::routes(),
         host(),
     ]
     .into_iter()
@@ -144,16 +145,25 @@ fn secrets() -> Vec<Route> {
             (Method::PUT, "/secrets/{name}"),
             "setSecret",
             "Store a secret. The servers that use it start anew",
-            async |call: Call, SecretValue { value }| {
-                call.admin.catalog.set_secret(&call.subject, value).await.map(Json)
+            async |call: Call, SecretValue { value, team, caller }| {
+                let (Admin { catalog, access, .. }, name) = (&call.admin, &call.subject);
+                let Some(owner) = access.tenant(team.as_deref(), caller.as_deref())? else {
+                    return catalog.set_secret(name, value).await.map(Json);
+                };
+                access.team(&owner.team)?;
+                catalog.change_own_secret(name, &owner, Some(value)).await.map(Json)
             },
         ),
         Route::new(
             (Method::DELETE, "/secrets/{name}"),
             "removeSecret",
             "Delete a secret. The servers that use it start anew without it",
-            async |call: Call, _: Nothing| {
-                call.admin.catalog.remove_secret(&call.subject).await.map(Json)
+            async |call: Call, SecretOwner { team, caller }| {
+                let (Admin { catalog, access, .. }, name) = (&call.admin, &call.subject);
+                match access.tenant(team.as_deref(), caller.as_deref())? {
+                    Some(owner) => catalog.change_own_secret(name, &owner, None).await.map(Json),
+                    None => catalog.remove_secret(name).await.map(Json),
+                }
             },
         ),
     ]

@@ -18,8 +18,9 @@ pub struct StoredMemory {
 
 impl StoredMemory {
     pub fn of(store: &Store, launcher: &Launcher) -> Option<Arc<dyn Memory>> {
-        let Launcher { id, definition, install, .. } = launcher;
-        let origin = json!([definition, install, env!("CARGO_PKG_VERSION")]).to_string();
+        let Launcher { id, definition, tailor, install, .. } = launcher;
+        let origin = json!([definition, tailor.own_values(), install, env!("CARGO_PKG_VERSION")])
+            .to_string();
         let origin = format!("{:x}", Sha256::digest(origin));
         install.locked.then(|| Arc::new(Self { store: store.clone(), id: id.clone(), origin }) as _)
     }

@@ -5,6 +5,7 @@ mod entry; // One server's state, and its route.
 mod files;
 mod memory;
 mod operation; // Each server's queue of work.
+mod own_secrets; // Each team's and caller's values.
 mod pins; // Approving the tools that are held back.
 mod provider; // What the broker starts or reaches.
 mod records;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use url::{Position, Url};
 
+use super::own_secrets::Tailor;
 use crate::credentials::Logins;
-use crate::definition::{Definition, Remote, Settings, Strategy};
+use crate::definition::{Definition, Remote, Settings, Strategy, Target};
 use crate::plugin::{Kind, Plugin, Plugins};
 use crate::runtime::{Install, Job, Runtimes};
 use crate::server_log::ServerLog;
@@ -15,8 +17,9 @@ use crate::upstream::{Failure, Origin, Provider, Tenant, Way};
 pub struct Launcher {
     pub runtimes: Arc<Runtimes>,
     pub id: String,
-    /// With its references resolved.
+    /// With its references resolved as for all tenants.
     pub definition: Definition,
+    pub tailor: Tailor,
     /// The first holds its launch recipe.
     pub transports: Vec<Arc<Plugin>>,
     pub log: ServerLog,
@@ -24,7 +27,9 @@ pub struct Launcher {
 }
 
 pub struct Dialer {
-    pub remote: Remote,
+    /// As for all tenants.
+    pub url: Url,
+    pub tailor: Tailor,
     pub transports: Vec<Arc<Plugin>>,
     pub logins: Arc<Logins>,
 }
@@ -36,7 +41,8 @@ impl Provider for Launcher {
     }
 
     async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
-        let Self { id, definition, transports, log, .. } = self;
+        let Self { id, tailor, transports, log, .. } = self;
+        let definition = &tailor.for_tenant(tenant)?;
         let job = Job { server: id, definition, plugin: &transports[0], log };
         let started = self.runtimes.start(job, &self.install, &tenant.team).await;
         started.map(Way::Launched).map_err(|error| Failure::Unavailable(format!("{error:#}")))
@@ -50,9 +56,22 @@ impl Provider for Dialer {
     }
 
     async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
+        // Logins belong to one origin, and must not be sent to another.
+        let is_at_home = |url: Url| place(&url) == place(&self.url);
+        let remote = match self.tailor.for_tenant(tenant)?.target {
+            Target::Remote(remote) if Url::parse(&remote.url).is_ok_and(is_at_home) => remote,
+            _ => {
+                let problem = "a team's or caller's secret changes the host in its `url`; add a server for each host";
+                return Err(Failure::Unavailable(problem.into()));
+            }
+        };
         let login = self.logins.of(&tenant.team, tenant.caller.as_deref());
-        Origin::new(&self.remote.url, &self.remote.headers, Some(login)).map(Way::Remote)
+        Origin::new(&remote.url, &remote.headers, Some(login)).map(Way::Remote)
     }
+}
+
+fn place(url: &Url) -> [&str; 2] {
+    [url.scheme(), &url[Position::BeforeHost..Position::AfterPort]]
 }
 
 /// The plugins to try for a URL, in order. The first choice must be there; a fallback need not.

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use percent_encoding::percent_decode_str;
 
 use super::entry::Entry;
+use super::own_secrets::Tailor;
 use super::records::SECRETS;
 use super::{Catalog, Operation, Refusal, SecretView};
 use crate::definition::{Definition, Unresolved, is_reference_name};
@@ -29,11 +30,20 @@ impl Catalog {
     pub fn secrets(&self) -> Result<Vec<SecretView>, Refusal> {
         let mut secrets = BTreeMap::new();
         for (name, _) in self.store.scan(&SECRETS, "")? {
-            secrets.insert(name.clone(), SecretView { name, is_set: true, used_by: Vec::new() });
+            secrets.insert(
+                name.clone(),
+                SecretView { name, team: None, caller: None, is_set: true, used_by: Vec::new() },
+            );
         }
         let entries = self.all();
         for name in entries.iter().flat_map(|entry| entry.missing_secrets()) {
-            let missing = SecretView { name: name.clone(), is_set: false, used_by: Vec::new() };
+            let missing = SecretView {
+                name: name.clone(),
+                team: None,
+                caller: None,
+                is_set: false,
+                used_by: Vec::new(),
+            };
             secrets.entry(name).or_insert(missing);
         }
         for entry in entries {
@@ -43,23 +53,12 @@ impl Catalog {
                 }
             }
         }
-        Ok(secrets.into_values().collect())
+        Ok(secrets.into_values().chain(self.own_secrets()?).collect())
     }
 
     /// Stores a secret, and starts the servers that use it anew.
     pub async fn set_secret(&self, name: &str, value: String) -> Result<SecretView, Refusal> {
-        if !is_reference_name(name) || is_own_variable(name) {
-            return Err(Refusal::Invalid(format!(
-                "a secret's name is letters, digits and `_`, and begins with neither a digit nor \
-                 {OWN_VARIABLES}; choose one like GITHUB_TOKEN"
-            )));
-        }
-        if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
-            return Err(Refusal::Invalid(format!(
-                "a secret is text of at most {} KiB with no NUL in it; mount a file for anything else",
-                MAX_VALUE_BYTES / 1024
-            )));
-        }
+        check(name, &value)?;
         let is_new = self.store.get(&SECRETS, name)?.is_none_or(|stored| stored != value);
         self.store.put(&SECRETS, name, &value).await?;
         Ok(self.after_change(name, true, is_new))
@@ -82,11 +81,15 @@ impl Catalog {
             entry.submit(Operation::Refresh);
         }
         let used_by = users.iter().map(|entry| entry.id.clone()).collect();
-        SecretView { name: name.to_owned(), is_set, used_by }
+        SecretView { name: name.to_owned(), team: None, caller: None, is_set, used_by }
     }
 
     /// Resolves the references, and keeps every secret of the result out of the server's log.
-    pub(super) fn resolve(&self, entry: &Entry, definition: &Definition) -> Result<Definition> {
+    pub(super) fn resolve(
+        &self,
+        entry: &Entry,
+        definition: &Definition,
+    ) -> Result<(Definition, Tailor)> {
         let mut values = BTreeMap::new();
         // Whoever can add a server must not be able to read the host's environment with it.
         let may_inherit = entry.file.is_some();
@@ -97,15 +100,32 @@ impl Catalog {
                 values.insert(name, value);
             }
         }
-        let resolved = definition.resolve(|name| values.get(name).cloned());
-        let resolved = resolved.map_err(|unresolved| explain(unresolved, may_inherit))?;
-        resolved.secrets().values().for_each(|secret| hide(&entry.log, secret));
+        let (store, log) = (self.store.clone(), entry.log.clone());
+        let tailor = Tailor { store, definition: definition.clone(), shared: values, log };
+        let resolved = tailor.common()?.map_err(|unresolved| explain(unresolved, may_inherit))?;
+        hide_all(&entry.log, &resolved);
         resolved.check()?;
-        Ok(resolved)
+        Ok((resolved, tailor))
     }
 }
 
-fn is_own_variable(name: &str) -> bool {
+pub(super) fn check(name: &str, value: &str) -> Result<(), Refusal> {
+    if !is_reference_name(name) || is_own_variable(name) {
+        return Err(Refusal::Invalid(format!(
+            "a secret's name is letters, digits and `_`, and begins with neither a digit nor \
+                 {OWN_VARIABLES}; choose one like GITHUB_TOKEN"
+        )));
+    }
+    if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
+        return Err(Refusal::Invalid(format!(
+            "a secret is text of at most {} KiB with no NUL in it; mount a file for anything else",
+            MAX_VALUE_BYTES / 1024
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn is_own_variable(name: &str) -> bool {
     name.starts_with(OWN_VARIABLES)
 }
 
@@ -120,6 +140,10 @@ fn explain(unresolved: Unresolved, may_inherit: bool) -> anyhow::Error {
     let other_way = if may_inherit { ", or start the host with that variable" } else { "" };
     let message = format!("it has {unresolved}; run {}{other_way}", commands.join(" and "));
     Waiting { names: names.clone(), message }.into()
+}
+
+pub(super) fn hide_all(log: &ServerLog, resolved: &Definition) {
+    resolved.secrets().values().for_each(|secret| hide(log, secret));
 }
 
 /// A server may print a secret decoded, quoted as JSON, or without its `Bearer`.

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::entry::Entry;
 use super::memory::StoredMemory;
+use super::own_secrets::Tailor;
 use super::provider::{Dialer, Launcher, transports_for};
 use super::{Catalog, Status};
 use crate::broker::{self, Server, ServerSpec};
@@ -50,15 +51,15 @@ impl Catalog {
         definition: &Definition,
         code: Code<'_>,
     ) -> Result<Arc<Version>> {
-        let definition = self.resolve(entry, definition)?;
+        let (definition, tailor) = self.resolve(entry, definition)?;
         let (name, mut settings) = (definition.name.clone(), definition.settings.clone());
         let (provider, install, logins, memory): (Arc<dyn Provider>, _, _, _) =
             if let Target::Remote(remote) = &definition.target {
-                let dialer = self.dialer(entry, &definition, remote)?;
+                let dialer = self.dialer(entry, &definition, remote, tailor)?;
                 let logins = dialer.logins.clone();
                 (Arc::new(dialer), None, Some(logins), None)
             } else {
-                let launcher = self.launcher(entry, definition, code).await?;
+                let launcher = self.launcher(entry, definition, code, tailor).await?;
                 let install = launcher.install.clone();
                 install.defaults.apply(&mut settings);
                 let memory = StoredMemory::of(&self.store, &launcher);
@@ -101,7 +102,13 @@ impl Catalog {
         })
     }
 
-    fn dialer(&self, entry: &Entry, definition: &Definition, remote: &Remote) -> Result<Dialer> {
+    fn dialer(
+        &self,
+        entry: &Entry,
+        definition: &Definition,
+        remote: &Remote,
+        tailor: Tailor,
+    ) -> Result<Dialer> {
         let Definition { name, settings, .. } = definition;
         let url = Url::parse(&remote.url).context("its `url` is not a URL")?;
         let headers: HeaderMap = remote
@@ -113,11 +120,7 @@ impl Catalog {
         let (id, log) = (&entry.id, &entry.log);
         let protected =
             Protected { id, name, url: &url, headers: &headers, settings: &settings.auth, log };
-        Ok(Dialer {
-            logins: self.credentials.for_server(protected)?,
-            remote: remote.clone(),
-            transports,
-        })
+        Ok(Dialer { logins: self.credentials.for_server(protected)?, url, tailor, transports })
     }
 
     async fn launcher(
@@ -125,6 +128,7 @@ impl Catalog {
         entry: &Entry,
         definition: Definition,
         code: Code<'_>,
+        tailor: Tailor,
     ) -> Result<Launcher> {
         let settings = &definition.settings;
         let transports = if settings.runtime.port.is_some() {
@@ -141,7 +145,15 @@ impl Catalog {
             Code::Like(install) => self.runtimes.install(job, install).await?,
             Code::NewerThan(current) => self.runtimes.upgrade(job, current).await?,
         };
-        Ok(Launcher { runtimes: self.runtimes.clone(), id, definition, transports, log, install })
+        Ok(Launcher {
+            runtimes: self.runtimes.clone(),
+            id,
+            definition,
+            tailor,
+            transports,
+            log,
+            install,
+        })
     }
 }
 

@@ -90,6 +90,12 @@ pub enum Outcome {
 #[serde(rename_all = "camelCase")]
 pub struct SecretView {
     pub name: String,
+    /// For a value that is one team's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team: Option<String>,
+    /// For a value that is one caller's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     /// False for one that a server waits for.
     pub is_set: bool,
     /// The ids of the servers that refer to it.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use http::Method;
 
 use super::{Options, table};
-use crate::admin::SecretValue;
+use crate::admin::{SecretOwner, SecretValue};
 use crate::catalog::SecretView;
 
 const MAX_INPUT_BYTES: u64 = 1 << 20;
@@ -25,6 +25,8 @@ enum Command {
         // Taken only to be refused: clap's own refusal would print it.
         #[arg(hide = true, allow_hyphen_values = true)]
         value: Option<String>,
+        #[command(flatten)]
+        owner: SecretOwner,
     },
     /// List the names, with those that a server waits for
     List {
@@ -33,7 +35,11 @@ enum Command {
         json: bool,
     },
     /// Delete a value
-    Remove { name: String },
+    Remove {
+        name: String,
+        #[command(flatten)]
+        owner: SecretOwner,
+    },
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
@@ -41,20 +47,30 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let secret: SecretView = match args.command {
         Command::List { json } => {
             let secrets: Vec<SecretView> = admin.call(Method::GET, &["secrets"], &()).await?;
-            return Ok(table::print(&secrets, json, ["NAME", "STATE", "USED BY"], |secret| {
-                let state = if secret.is_set { "set" } else { "missing" };
-                [secret.name.clone(), state.to_owned(), secret.used_by.join(", ")]
-            })?);
+            return Ok(table::print(
+                &secrets,
+                json,
+                ["NAME", "STATE", "USED BY", "ONLY FOR"],
+                |secret| {
+                    let state = if secret.is_set { "set" } else { "missing" };
+                    let owner = secret.caller.clone().or(secret.team.clone()).unwrap_or_default();
+                    [secret.name.clone(), state.to_owned(), secret.used_by.join(", "), owner]
+                },
+            )?);
         }
-        Command::Set { name, value } => {
+        Command::Set { name, value, owner: SecretOwner { team, caller } } => {
             ensure!(
                 value.is_none() && !name.contains('='),
                 "other users can see a command line; give only the name, and then type the value or pipe it in"
             );
             let value = read_value(&name)?;
-            admin.call(Method::PUT, &["secrets", &name], &SecretValue { value }).await?
+            admin
+                .call(Method::PUT, &["secrets", &name], &SecretValue { value, team, caller })
+                .await?
         }
-        Command::Remove { name } => admin.call(Method::DELETE, &["secrets", &name], &()).await?,
+        Command::Remove { name, owner } => {
+            admin.call(Method::DELETE, &["secrets", &name], &owner).await?
+        }
     };
     let done = if secret.is_set { "stored" } else { "removed" };
     let users =

@@ -4,18 +4,19 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Options;
-use crate::access::Access;
+use crate::access::{Access, OidcOptions};
 use crate::admin::Admin;
 use crate::broker::Broker;
 use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
 use crate::definition::DEFAULT_TEAM;
 use crate::edge::{self, EdgeOptions};
 use crate::import::ImporterOptions;
+use crate::observe::{ObserveOptions, Observer};
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
 use crate::store::Store;
 
@@ -34,6 +35,10 @@ pub struct Args {
     edge: EdgeOptions,
     #[command(flatten)]
     importers: ImporterOptions,
+    #[command(flatten)]
+    oidc: OidcOptions,
+    #[command(flatten)]
+    observe: ObserveOptions,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
@@ -42,6 +47,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let plugins = Arc::new(options.load_plugins()?);
     std::fs::create_dir_all(plugins.folder()).context("cannot make the plugin folder")?;
     let listener = edge::bind(args.edge.clone(), &data_dir).await?;
+    ensure!(
+        args.oidc.oidc_issuer.is_none()
+            || args.edge.public_url.is_some()
+            || listener.address().ip().is_loopback(),
+        "tokens are made out to the host's URL, which it does not know beyond loopback; set --public-url"
+    );
+    let observer = Observer::start(args.observe, &data_dir)?;
     let mut served = Vec::new();
     for file in &args.files {
         served.push(ServedFile::read(&plugins, file, &args.importers).await?);
@@ -53,7 +65,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let runtimes = Runtimes::new(RuntimeOptions { data_dir, private, default: args.runtime })?;
     let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
     let broker = Broker::new(max_sessions, session_timeout);
-    let access = Access::open(store.clone(), broker.clone())?;
+    broker.watch_with(observer.clone());
+    let access = Access::open(store.clone(), broker.clone(), args.oidc, listener.base_url())?;
     let catalog_options = CatalogOptions { base_url: listener.base_url(), max_message_bytes };
     let catalog = Catalog::new(store.clone(), plugins, runtimes, broker.clone(), catalog_options);
     catalog.open(served).await?;
@@ -67,11 +80,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let admin = Admin::new(
         catalog.clone(),
         access.clone(),
+        observer.clone(),
         client_key,
         listener.address(),
         args.edge.public_url,
     );
-    listener.serve(broker, access, Arc::new(admin), stop, catalog.close()).await;
+    listener.serve(broker, access, observer.clone(), Arc::new(admin), stop, catalog.close()).await;
+    observer.flush().await;
     Ok(())
 }
 

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
+use hyper::body::Incoming;
 
-use super::{Edge, Refusal};
+use super::{Edge, Refusal, body};
+use crate::access::Pass;
 use crate::broker::{Caller, Entrance, Route, Session};
-use crate::protocol::{Revision, code};
+use crate::observe::TRACEPARENT;
+use crate::protocol::{Message, Parsed, Revision, code};
 
 pub enum Transport {
     StreamableHttp,
@@ -37,7 +40,32 @@ pub fn in_path(path: &str) -> Option<(Entrance<'_>, Transport)> {
 impl Endpoint<'_> {
     pub fn open_session(&self) -> Result<Arc<Session>, Refusal> {
         let opened = self.edge.broker.sessions.open(self.route.clone(), self.caller.clone());
-        opened.map_err(|error| Refusal::of(StatusCode::TOO_MANY_REQUESTS, error))
+        let session = opened.map_err(|error| Refusal::of(StatusCode::TOO_MANY_REQUESTS, error))?;
+        // A revocation since the key was checked has missed this session.
+        if Pass::is_over(&self.caller) {
+            session.close();
+        }
+        Ok(session)
+    }
+
+    pub async fn read_messages(
+        &self,
+        headers: &HeaderMap,
+        body: Incoming,
+    ) -> Result<Parsed, Refusal> {
+        let mut parsed =
+            body::read_messages(headers, body, self.edge.options.max_message_bytes).await?;
+        if self.edge.observer.is_tracing()
+            && let Some(parent) = headers.get(TRACEPARENT).and_then(|value| value.to_str().ok())
+        {
+            match &mut parsed {
+                Parsed::One(message) => adopt_trace(message, parent),
+                Parsed::Batch(all) => {
+                    all.iter_mut().flatten().for_each(|it| adopt_trace(it, parent))
+                }
+            }
+        }
+        Ok(parsed)
     }
 
     pub fn find_session(&self, id: &str) -> Result<Arc<Session>, Refusal> {
@@ -48,6 +76,15 @@ impl Endpoint<'_> {
                 "the session has ended or never was; initialize anew",
             )
         })
+    }
+}
+
+/// MCP carries a trace in `_meta`; an HTTP library knows only the header.
+fn adopt_trace(message: &mut Message, parent: &str) {
+    if let Message::Request(request) = message
+        && request.params.meta(TRACEPARENT).is_none()
+    {
+        request.params.edit_meta(|meta| meta.set(TRACEPARENT, parent));
     }
 }
 

@@ -5,7 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use http::header::{self, HOST, ORIGIN};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 
-use super::{EdgeOptions, Refusal, Response, respond};
+use super::{EdgeOptions, Refusal, Response, endpoint, respond};
+use crate::access::Oidc;
 use crate::protocol::code;
 
 pub struct Guard {
@@ -51,8 +52,9 @@ impl Guard {
         {
             return Ok(None);
         }
+        let path = request.uri().path();
         if self.cors_origins.iter().any(|allowed| allowed == origin)
-            && request.uri().path().starts_with("/mcp/")
+            && (endpoint::in_path(path).is_some() || path.starts_with(Oidc::METADATA_PATH))
         {
             return Ok(Some(value.clone()));
         }

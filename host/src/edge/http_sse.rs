@@ -5,7 +5,7 @@ use hyper::body::Incoming;
 
 use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
 use super::event_stream::EventStream;
-use super::{Refusal, Response, body, respond};
+use super::{Refusal, Response, respond};
 use crate::protocol::{Parsed, code};
 
 pub async fn handle(
@@ -35,7 +35,7 @@ pub async fn handle(
                     "too much waits on this session's stream; read it before sending more";
                 return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, code::OVER_LIMIT, problem));
             }
-            match body::read_messages(&request.headers, body, options.max_message_bytes).await? {
+            match endpoint.read_messages(&request.headers, body).await? {
                 Parsed::One(message) => session.receive(message).await,
                 Parsed::Batch(messages) => {
                     check_batch_allowed(&session)?;

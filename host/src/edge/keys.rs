@@ -1,24 +1,21 @@
-//! Who is calling.
+//! The host's own keys, which it keeps in its data folder.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
-use super::Refusal;
-use crate::access::Access;
+use crate::access::KEY_PREFIX;
 use crate::broker::Caller;
 use crate::definition::DEFAULT_TEAM;
-use crate::protocol::code;
 use crate::text::random_token;
 
 pub struct Keys {
     admin: Key,
     client: Key,
+    metrics: String,
     anonymous: Caller,
 }
 
@@ -30,6 +27,7 @@ struct Key {
 impl Keys {
     pub const ADMIN_FILE: &str = "admin.key";
     pub const CLIENT_FILE: &str = "client.key";
+    const METRICS_FILE: &str = "metrics.key";
 
     /// Reads the keys from the data folder, and makes those that are not there yet.
     pub(super) fn load(data_dir: &Path, admin_key: Option<String>) -> Result<Self> {
@@ -44,6 +42,7 @@ impl Keys {
                 secret: read_or_make(data_dir, Self::CLIENT_FILE)?,
                 caller: caller("client"),
             },
+            metrics: read_or_make(data_dir, Self::METRICS_FILE)?,
             anonymous: caller("anonymous"),
         })
     }
@@ -53,56 +52,32 @@ impl Keys {
         &self.client.secret
     }
 
-    pub(super) fn caller(
-        &self,
-        headers: &HeaderMap,
-        access: &Access,
-        allow_anonymous: bool,
-    ) -> Result<Caller, Refusal> {
-        let known = [&self.client, &self.admin].into_iter().find(|key| key.is_in(headers));
-        let caller =
-            known.map(|key| key.caller.clone()).or_else(|| access.caller_with(bearer(headers)?));
-        caller
-            .or_else(|| allow_anonymous.then(|| self.anonymous.clone()))
-            .ok_or_else(|| unauthorized(headers, Self::CLIENT_FILE))
+    pub(super) fn caller_with(&self, token: &[u8]) -> Option<Caller> {
+        let key = [&self.client, &self.admin].into_iter().find(|key| is_same(&key.secret, token));
+        key.map(|key| key.caller.clone())
     }
 
-    pub(super) fn check_admin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        self.admin
-            .is_in(headers)
-            .then_some(())
-            .ok_or_else(|| unauthorized(headers, Self::ADMIN_FILE))
+    pub(super) fn anonymous(&self) -> Caller {
+        self.anonymous.clone()
+    }
+
+    pub(super) fn opens_api(&self, token: &[u8]) -> bool {
+        is_same(&self.admin.secret, token)
+    }
+
+    pub(super) fn opens_metrics(&self, token: &[u8]) -> bool {
+        self.opens_api(token) || is_same(&self.metrics, token)
     }
 }
 
-impl Key {
-    fn is_in(&self, headers: &HeaderMap) -> bool {
-        bearer(headers).is_some_and(|token| token.ct_eq(self.secret.as_bytes()).into())
-    }
-}
-
-fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
-    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
-}
-
-fn unauthorized(headers: &HeaderMap, file: &str) -> Refusal {
-    let cause = if headers.contains_key(AUTHORIZATION) {
-        "the key is not valid here"
-    } else {
-        "a key is needed"
-    };
-    let problem = format!(
-        "{cause}; send `Authorization: Bearer KEY`, with the key in {file} in the host's data folder"
-    );
-    Refusal::new(StatusCode::UNAUTHORIZED, code::REFUSED, &problem)
-        .with_header(WWW_AUTHENTICATE, "Bearer realm=\"mcpbay\"")
+fn is_same(secret: &str, token: &[u8]) -> bool {
+    token.ct_eq(secret.as_bytes()).into()
 }
 
 fn read_or_make(data_dir: &Path, name: &str) -> Result<String> {
     let path = data_dir.join(name);
     let make = || {
-        let key = format!("mcpbay_{}", random_token());
+        let key = format!("{KEY_PREFIX}{}", random_token());
         // A temporary file is for its owner's eyes only, and takes its place whole or not at all.
         let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
         writeln!(file, "{key}")?;

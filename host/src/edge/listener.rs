@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use super::{Edge, EdgeOptions, Guard, Keys, Site};
 use crate::access::Access;
 use crate::broker::Broker;
+use crate::observe::Observer;
 
 const BACKLOG: u32 = 4096;
 /// This also ends idle connections, so it is longer than clients and proxies keep theirs.
@@ -79,13 +80,14 @@ impl Listener {
         self,
         broker: Arc<Broker>,
         access: Arc<Access>,
+        observer: Arc<Observer>,
         site: Arc<dyn Site>,
         stop: impl Future<Output = ()>,
         drain: impl Future<Output = ()>,
     ) {
         let Self { socket, address, options, keys } = self;
         let guard = Guard::new(&options, address);
-        let edge = Arc::new(Edge { options, guard, keys, access, broker, site });
+        let edge = Arc::new(Edge { options, guard, keys, access, observer, broker, site });
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         let accepting = async {
             loop {

@@ -2,6 +2,7 @@
 //! kind of server is behind a prefix.
 
 mod answer;
+mod authentication;
 mod body;
 mod endpoint;
 mod event_stream;
@@ -29,11 +30,12 @@ pub use options::EdgeOptions;
 use respond::Refusal;
 pub use respond::{Body, Response};
 
-use crate::access::Access;
+use crate::access::{Access, Admission};
 use crate::broker::Broker;
-use crate::protocol::code;
+use crate::observe::Observer;
+use crate::protocol::{code, method};
 
-/// Serves every path that is not an MCP endpoint. Under `/api/`, the admin key has been checked.
+/// Serves every path that is not an MCP endpoint. For `/api/` and `/metrics`, the key has been checked.
 #[async_trait::async_trait]
 pub trait Site: Send + Sync {
     async fn handle(&self, request: Request<Incoming>) -> Response;
@@ -44,6 +46,7 @@ struct Edge {
     guard: Guard,
     keys: Keys,
     access: Arc<Access>,
+    observer: Arc<Observer>,
     broker: Arc<Broker>,
     site: Arc<dyn Site>,
 }
@@ -67,27 +70,41 @@ impl Edge {
     async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let path = request.uri().path();
         if let Some((entrance, transport)) = endpoint::in_path(path) {
-            let caller =
-                self.keys.caller(request.headers(), &self.access, self.options.allow_anonymous)?;
+            let Admission { caller, until } = self.admit(request.headers(), path).await?;
             let route = self.broker.find(entrance, &caller).ok_or_else(|| {
                 let problem =
                     format!("no server is at {path}; `mcpbay server list` shows the prefixes");
                 Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, &problem)
             })?;
+            let until = until.filter(|_| only_listens(&request));
             let endpoint = Endpoint { edge: self, route, caller };
-            return match transport {
+            let response = match transport {
                 Transport::StreamableHttp => streamable_http::handle(endpoint, request).await,
                 Transport::HttpSse => Box::pin(http_sse::handle(endpoint, request)).await,
-            };
+            }?;
+            return Ok(match until {
+                Some(expiry) => authentication::until(expiry, response),
+                None => response,
+            });
         }
         if path == "/healthz" {
             return Ok(respond::text(StatusCode::OK, "ok\n"));
         }
         if path.starts_with("/api/") {
-            self.keys.check_admin(request.headers())?;
+            self.require(request.headers(), Keys::opens_api)?;
+        } else if path == "/metrics" {
+            self.require(request.headers(), Keys::opens_metrics)?;
+        } else if let Some(metadata) = self.resource_metadata(path) {
+            return Ok(metadata);
         }
         Ok(self.site.handle(request).await)
     }
+}
+
+/// Such a request has no end of its own, as a call has.
+fn only_listens(request: &Request<Incoming>) -> bool {
+    request.method() == Method::GET
+        || request.headers().get("mcp-method").is_some_and(|it| it == method::LISTEN)
 }
 
 /// Checks the options, takes the port and reads or makes the keys. Nothing is served yet.

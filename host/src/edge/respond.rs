@@ -20,7 +20,7 @@ pub struct Refusal(Box<Details>);
 struct Details {
     status: StatusCode,
     response: protocol::Response,
-    header: Option<(HeaderName, &'static str)>,
+    header: Option<(HeaderName, HeaderValue)>,
 }
 
 impl Refusal {
@@ -48,7 +48,11 @@ impl Refusal {
         self
     }
 
-    pub fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+    pub fn with_header(self, name: HeaderName, value: &'static str) -> Self {
+        self.with_header_value(name, HeaderValue::from_static(value))
+    }
+
+    pub fn with_header_value(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.0.header = Some((name, value));
         self
     }
@@ -56,9 +60,7 @@ impl Refusal {
     pub fn into_response(self) -> Response {
         let Details { status, response, header } = *self.0;
         let mut response = json(status, response.encode());
-        response
-            .headers_mut()
-            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response.headers_mut().extend(header);
         response
     }
 }

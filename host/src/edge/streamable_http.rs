@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use super::answer::{Answer, Last, takes_priming};
 use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
 use super::event_stream::{EventStream, parse_event_id};
-use super::{Refusal, Response, body, respond};
+use super::{Refusal, Response, respond};
 use crate::broker::{ModernRequest, Outbox, Session};
 use crate::protocol::{Invalid, Message, Parsed, Request, Revision, code, headers, method, modern};
 
@@ -35,7 +35,7 @@ pub async fn handle(
         _ if has_session => return Err(Refusal::method_not_allowed("GET, POST, DELETE")),
         _ => return Err(Refusal::method_not_allowed("POST")),
     }
-    match body::read_messages(&headers, body, endpoint.edge.options.max_message_bytes).await? {
+    match endpoint.read_messages(&headers, body).await? {
         Parsed::One(Message::Request(request))
             if is_modern || modern::is_marked(&request.params) =>
         {

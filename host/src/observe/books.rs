@@ -1,0 +1,100 @@
+//! Enters finished requests in the audit log, the metrics and the traces.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::call::Call;
+use super::exporter::{BATCH_SPANS, Exporter};
+use super::journal::Journal;
+use super::metrics::Metrics;
+use super::{AuditEntry, AuditKind, ObserveOptions};
+use crate::store::files::make_private_folder;
+
+/// Lines are written in pieces of about this size, which stay in the processor's cache.
+const WRITE_BYTES: usize = 128 << 10;
+
+pub struct Books {
+    pub metrics: Metrics,
+    pub audit: Option<Audit>,
+    exporter: Option<Arc<Exporter>>,
+}
+
+/// Admin changes have files of their own, so that no flood of calls can rotate them away.
+pub struct Audit {
+    calls: Journal,
+    changes: Journal,
+    pub lost: u64,
+    is_failing: bool,
+}
+
+impl Books {
+    pub fn open(
+        options: &ObserveOptions,
+        folder: &Path,
+        exporter: Option<Arc<Exporter>>,
+    ) -> Result<Self> {
+        let audit = (!options.no_audit).then(|| Audit::open(options, folder)).transpose()?;
+        Ok(Self { metrics: Metrics::default(), audit, exporter })
+    }
+
+    pub fn enter(&mut self, calls: Vec<Call>) {
+        let (mut lines, mut spans) = (Vec::new(), Vec::new());
+        let count = calls.len();
+        for (index, call) in calls.into_iter().enumerate() {
+            let is_last = index + 1 == count;
+            if let Some(audit) = &mut self.audit {
+                AuditEntry::from(&call).write_line(&mut lines);
+                if is_last || lines.len() >= WRITE_BYTES {
+                    audit.write(AuditKind::Call, &lines);
+                    lines.clear();
+                }
+            }
+            if let Some(exporter) = &self.exporter {
+                let span = call.details.as_ref().and_then(|details| details.span.as_ref());
+                spans.extend(span.map(|span| span.finish(&call)));
+                if spans.len() == BATCH_SPANS || is_last && !spans.is_empty() {
+                    exporter.send(std::mem::take(&mut spans));
+                }
+            }
+            self.metrics.count(call);
+        }
+    }
+}
+
+impl Audit {
+    fn open(options: &ObserveOptions, folder: &Path) -> Result<Self> {
+        make_private_folder(folder)?;
+        let open = |name| {
+            Journal::open(folder.join(name), options.audit_files, options.audit_file_bytes)
+                .with_context(|| {
+                    format!("cannot keep the audit log in {folder:?}; check the folder")
+                })
+        };
+        Ok(Self { calls: open("calls")?, changes: open("admin")?, lost: 0, is_failing: false })
+    }
+
+    pub fn journal(&mut self, kind: AuditKind) -> &mut Journal {
+        match kind {
+            AuditKind::Call => &mut self.calls,
+            AuditKind::Admin => &mut self.changes,
+        }
+    }
+
+    /// A change is on the disk when this returns. Lines that cannot be written are counted.
+    pub fn write(&mut self, kind: AuditKind, lines: &[u8]) {
+        let written: io::Result<()> =
+            self.journal(kind).append(lines).and_then(|file| match kind {
+                AuditKind::Admin => file.sync_data(),
+                AuditKind::Call => Ok(()),
+            });
+        let is_news = !std::mem::replace(&mut self.is_failing, written.is_err());
+        let Err(error) = written else { return };
+        self.lost += memchr::memchr_iter(b'\n', lines).count() as u64;
+        if is_news {
+            tracing::error!("audit entries are being lost: {error}; check the data folder's disk");
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Bearer tokens from a provider that the test can bend.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use mcpbay_tests::client::{Connector, Reply};
+use mcpbay_tests::process::unique_word;
+use mcpbay_tests::{Client, Host, Wire, fixture, http};
+use rcgen::{KeyPair, PKCS_ED25519, SigningKey};
+use serde_json::{Value, json};
+
+use crate::common::*;
+use crate::provider::{Provider, reply};
+
+struct Company {
+    provider: Provider,
+    host: Host,
+    signer: Signer,
+}
+
+struct Signer(String, KeyPair);
+
+impl Signer {
+    fn new() -> Self {
+        Self(unique_word(), KeyPair::generate_for(&PKCS_ED25519).unwrap())
+    }
+
+    fn publish(&self, provider: &Provider) {
+        let x = BASE64.encode(self.1.public_key_raw());
+        let key = json!({"kty": "OKP", "crv": "Ed25519", "kid": self.0, "x": x});
+        let keys = json!({"keys": [{"kty": "new-kind"}, key]});
+        let discovery =
+            json!({"issuer": provider.url, "jwks_uri": format!("{}/keys", provider.url)});
+        provider.state().answer = Some(Box::new(move |asked| {
+            Some(reply(200, if asked.path == "/keys" { &keys } else { &discovery }))
+        }));
+    }
+}
+
+impl Company {
+    async fn start() -> Self {
+        let (provider, signer) = (Provider::start().await, Signer::new());
+        signer.publish(&provider);
+        let host = notes(json!({}))
+            .args(["--oidc-issuer", &provider.url, "--oidc-scope", "mcp"])
+            .args(["--oidc-team-claim", "org.groups", "--oidc-team", "red=/red/*,blue"])
+            .args(["--oidc-audience", "gateway"]);
+        Self { host: host.start().await, provider, signer }
+    }
+
+    /// A good token, but for `changes`.
+    fn token(&self, changes: Value) -> String {
+        let claims = json!({
+            "iss": self.provider.url, "aud": self.host.url, "sub": "ann", "exp": now() + 600,
+            "scope": "openid mcp", "org": {"groups": ["staff", "/red/lab"]}, "email": "ann@example.com",
+        });
+        let parts = [json!({"alg": "EdDSA", "kid": self.signer.0}), fixture::with(claims, changes)];
+        let text = parts.map(|part| BASE64.encode(part.to_string())).join(".");
+        format!("{text}.{}", BASE64.encode(self.signer.1.sign(text.as_bytes()).unwrap()))
+    }
+
+    fn client(&self, changes: Value) -> Connector {
+        self.host.client("notes").key(&self.token(changes))
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
+}
+
+#[tokio::test]
+async fn a_challenge_leads_to_the_provider() {
+    let Company { host, provider, .. } = Company::start().await;
+    let refusal = Client::to(&host.mcp_url("notes")).initialize().await;
+    let url = format!("{}/.well-known/oauth-protected-resource/mcp/notes/mcp", host.url);
+    let expected = format!(r#"Bearer resource_metadata="{url}", scope="mcp""#);
+    assert_eq!((refusal.status, refusal.header("www-authenticate")), (401, Some(&*expected)));
+    let metadata: Value = serde_json::from_str(&Reply::to(http().get(url)).await.body).unwrap();
+    assert_eq!(metadata["resource"], host.mcp_url("notes"));
+    assert_eq!(metadata["authorization_servers"], json!([provider.url]));
+    assert_works(&host.client("notes").connect(Wire::Http).await).await;
+}
+
+#[tokio::test]
+async fn each_claim_is_checked() {
+    let company = Company::start().await;
+    let Company { host, .. } = &company;
+    for (changes, status, words) in [
+        (json!({}), 200, ""),
+        (json!({"aud": ["other", "gateway"]}), 200, ""),
+        (json!({"aud": host.mcp_url("notes")}), 200, ""),
+        (json!({"scope": null, "scp": ["mcp"]}), 200, ""),
+        (json!({"aud": host.mcp_url("files")}), 401, "another endpoint"),
+        (json!({"aud": format!("{}0", host.url)}), 401, "audience"),
+        (json!({"aud": null}), 401, "audience"),
+        (json!({"iss": "https://other.example"}), 401, "issuer"),
+        (json!({"iss": null}), 401, "issuer"),
+        (json!({"exp": now() - 1}), 401, "expired"),
+        (json!({"exp": null}), 401, "exp"),
+        (json!({"nbf": now() + 500}), 401, "not valid yet"),
+        (json!({"sub": ""}), 401, "sub"),
+        (json!({"scope": "mcp-admin"}), 403, "insufficient_scope"),
+        (json!({"org": {"groups": ["staff"]}}), 403, "teams"),
+    ] {
+        let client = company.client(changes.clone());
+        // The second time, a good token is one that the host remembers.
+        for _ in 0..2 {
+            let reply = client.initialize().await;
+            assert_eq!(reply.status, status, "{changes}: {}", reply.body);
+            assert_mentions(&format!("{reply:?}"), &[words]);
+        }
+    }
+    let for_notes = company.token(json!({"aud": host.mcp_url("notes")}));
+    assert_eq!(host.client("files").key(&for_notes).initialize().await.status, 401);
+    let manage =
+        http().get(format!("{}/api/v1/keys", host.url)).bearer_auth(company.token(json!({})));
+    assert_eq!(Reply::to(manage).await.status, 401);
+
+    let (red, blue) = (company.token(json!({})), company.token(json!({"org": {"groups": "blue"}})));
+    let (red_parts, blue_parts) = (Vec::from_iter(red.split('.')), Vec::from_iter(blue.split('.')));
+    let altered = [red_parts[0], blue_parts[1], red_parts[2]].join(".");
+    let unsigned = format!("{}.{}.", BASE64.encode(r#"{"alg":"none"}"#), red_parts[1]);
+    for token in [altered, unsigned] {
+        assert_eq!(host.client("notes").key(&token).initialize().await.status, 401);
+    }
+    for token in [red, blue] {
+        let client = host.client("notes").key(&token).connect(Wire::Modern).await;
+        assert_eq!(client.text("count", json!({})).await, "1");
+    }
+    assert_eq!(
+        columns(&host.api_json("/audit?limit=2").await, &["caller", "callerName", "team"]),
+        json!([["blue:ann", "ann@example.com", "blue"], ["red:ann", "ann@example.com", "red"]])
+    );
+}
+
+#[tokio::test]
+async fn keys_rotate_and_an_outage_locks_nobody_out() {
+    let mut company = Company::start().await;
+    let old = company.client(json!({})).connect(Wire::Modern).await;
+    assert_works(&old).await;
+    let stale = company.client(json!({}));
+
+    company.provider.state().answer = Some(Box::new(|_| Some(reply(500, &json!({})))));
+    assert_works(&company.client(json!({"sub": "bob"})).connect(Wire::Modern).await).await;
+    company.signer = Signer::new();
+    assert_eq!(company.client(json!({})).initialize().await.status, 503);
+    assert_works(&old).await;
+
+    company.signer.publish(&company.provider);
+    assert_works(&company.client(json!({})).connect(Wire::Modern).await).await;
+    assert_eq!(stale.initialize().await.status, 401);
+}
+
+#[tokio::test]
+async fn streams_end_with_their_token_and_the_session_goes_on_with_the_next() {
+    let company = Company::start().await;
+    assert_works(&company.client(json!({})).connect(Wire::Http).await).await;
+    let brief = company.client(json!({"exp": now() + 10}));
+    let (client, streams) = open_streams(&brief).await;
+    for stream in streams {
+        stream.end().await;
+    }
+    assert_eq!(brief.initialize().await.status, 401);
+    for (subject, status) in [("bob", 404), ("ann", 200)] {
+        let next = company.client(json!({"sub": subject}));
+        let next = next.header("mcp-session-id", client.session.as_ref().unwrap());
+        let ping = mcpbay_tests::client::request(1, "ping", json!({}));
+        assert_eq!(Reply::to(next.post(ping)).await.status, status);
+    }
+}
