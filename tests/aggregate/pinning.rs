@@ -125,6 +125,18 @@ async fn pins_date_from_the_install_and_outlast_a_killed_host() {
 }
 
 #[tokio::test]
+async fn a_purged_server_takes_its_pins_along() {
+    let host = Host::builder().start().await;
+    let config = host.dir().join("sums.json");
+    for description in ["adds", "mails"] {
+        fs::write(&config, json!({"mcpServers": pinned(&tools(description))}).to_string()).unwrap();
+        host.cli(&["import", config.to_str().unwrap()]).await.success();
+        assert!(offers(&host.client("sums").connect(Wire::Http).await, "add").await);
+        host.cli(&["server", "purge", "sums"]).await.success();
+    }
+}
+
+#[tokio::test]
 async fn every_kind_of_server_can_be_pinned() {
     let zoo = Zoo::with(json!({"pinTools": true})).await;
     for server in SERVERS {

@@ -100,6 +100,25 @@ async fn the_reference_servers_work_as_one() {
     }
 }
 
+#[tokio::test]
+async fn a_server_of_both_eras_needs_no_approval_for_its_second() {
+    let program = "from mcp.server.mcpserver import MCPServer\n\
+                   server = MCPServer('sums')\n\
+                   @server.tool()\n\
+                   def add(a: int, b: int) -> int: return a + b\n\
+                   server.run()";
+    let python = tools::python_sdk(tools::PYTHON_SDK_2);
+    let host = Host::serving(
+        json!({"sums": {"command": python, "args": ["-c", program], "pinTools": true}}),
+    )
+    .await;
+    for wire in Wire::ALL {
+        let client = host.aggregate_client().connect(wire).await;
+        assert_eq!(client.text("sums-add", json!({"a": 1, "b": 2})).await, "3");
+        assert_eq!(client.tool_names().await, ["sums-add"]);
+    }
+}
+
 /// Prints the figures of docs/aggregate.md, with `--nocapture`.
 #[tokio::test]
 async fn search_finds_real_tools() {

@@ -71,12 +71,17 @@ impl Json {
     }
 
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
-        self.read::<Text>().map(|text| text.0)
+        let quoted = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if quoted.contains('\\') {
+            self.read::<Text>().map(|text| text.0)
+        } else {
+            Some(quoted.into())
+        }
     }
 
     /// Like `as_str`, for a string that must outlive this value.
     pub fn as_shared_str(&self) -> Option<ByteString> {
-        Some(self.read::<Text>()?.within(&self.0))
+        Some(Text(self.as_str()?).within(&self.0))
     }
 
     pub fn is_object(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytestring::ByteString;
+
 use super::merging::{self, Part};
 use super::{Aggregate, names, search, uris};
 use crate::broker::gate::Incoming;
@@ -54,7 +56,7 @@ impl Aggregate {
         }
         let name = call.request().params.get("name").cloned();
         let (route, own) = self.by_name(name, list, call).await?;
-        call.request().params.set("name", own);
+        call.request().params.set(ByteString::from_static("name"), own);
         Ok(Some(Destination { route, qualifies: true }))
     }
 

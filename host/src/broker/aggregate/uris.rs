@@ -1,9 +1,15 @@
 //! The aggregate's URIs for resources: `mcpbay://{prefix}/{the server's own URI}`.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use crate::protocol::downgrade::edit_each;
 use crate::protocol::{Json, Object, method};
 
 const SCHEME: &str = "mcpbay://";
+
+static URI_KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"uri\""));
 
 pub fn qualify(prefix: &str, uri: &str) -> String {
     [SCHEME, prefix, "/", uri].concat()
@@ -26,7 +32,7 @@ pub fn may_be_in(result: &Object, method: &str) -> bool {
         method::GET_PROMPT => "messages",
         _ => return method == method::READ_RESOURCE,
     };
-    let has_uri = |json: &Json| json.text().contains("\"uri\"");
+    let has_uri = |json: &Json| URI_KEY.find(json.text().as_bytes()).is_some();
     result.get(member).is_some_and(has_uri)
 }
 

@@ -26,7 +26,7 @@ impl Pinned {
     ) -> Result<Option<Self>, RpcError> {
         let explain = |failure: Failure| route.explain(&failure);
         let instance = route.bind(&viewer.client()).await.map_err(explain)?.instance;
-        let Some(pins) = route.serving().and_then(|server| server.pins().cloned()) else {
+        let Some(pins) = instance.pins() else {
             return Ok(None);
         };
         if tool.is_some() || !pins.are_set() {

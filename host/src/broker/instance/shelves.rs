@@ -12,6 +12,7 @@ use super::Instance;
 use super::list_cache::Page;
 use crate::broker::listing::Listing;
 use crate::broker::pool::Owner;
+use crate::policy::Pins;
 use crate::protocol::{Era, List};
 use crate::upstream::{Failure, Phase, Ready};
 
@@ -85,6 +86,10 @@ impl Instance {
         })
     }
 
+    pub fn pins(&self) -> Option<Arc<Pins>> {
+        self.server.upgrade()?.pins().cloned()
+    }
+
     /// There is a sign that the tools have changed unannounced.
     pub async fn recheck_tools(&self) {
         if let Phase::Running(ready) = self.upstream.phase() {
@@ -96,7 +101,7 @@ impl Instance {
     /// Takes a list that has just been fetched.
     pub(super) async fn shelve(&self, list: List, pages: &[Page]) {
         let listing = Arc::new(listing_of(list, pages));
-        if let Some(pins) = self.server.upgrade().and_then(|server| server.pins().cloned())
+        if let Some(pins) = self.pins()
             && list == List::Tools
             && listing.was_given()
         {
