@@ -39,7 +39,10 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
 def answer(message: dict[str, Any]) -> dict[str, Any]:
     match plain(message["method"]):
         case "initialize":
-            about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "lenient", "version": "1"}}
+            about = {
+                "capabilities": {"tools": {"listChanged": True}},
+                "serverInfo": {"name": "lenient", "version": "1"},
+            }
             return {"result": about | {"protocolVersion": "2025-11-25"}}
         case "tools/list":
             own = [{"name": name, "inputSchema": {"type": "object"}} for name in ("ran", "redefine")]

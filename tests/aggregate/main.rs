@@ -3,6 +3,7 @@
 mod callers;
 mod calls;
 mod common;
+mod keys;
 mod lists;
 mod pinning;
 mod policy;
