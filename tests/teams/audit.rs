@@ -24,7 +24,9 @@ async fn every_call_is_written_by_the_time_the_host_stops_and_no_payload() {
     client.call("read_file", json!({"path": "/private words"})).await;
     client.call("fail", json!({"code": -32602})).await;
     client.call("count", json!({})).await;
-    client.call("line\n{\"forged\":1}", json!({})).await;
+    let together = host.aggregate_client().connect(Wire::Modern).await;
+    together.call("notes-count", json!({})).await;
+    host.client("notes").connect(Wire::Http).await.call("line\n{\"forged\":1}", json!({})).await;
     host.stop().await;
 
     let calls = lines(&host, "calls.jsonl");
@@ -36,11 +38,14 @@ async fn every_call_is_written_by_the_time_the_host_stops_and_no_payload() {
             ["tools/call", "read_file", "tool-error", null],
             ["tools/call", "fail", "error", -32602],
             ["tools/call", "count", "refused", -31005],
-            ["tools/call", "line\n{\"forged\":1}", "refused", -31005],
+            ["tools/call", "count", "ok", null],
+            ["initialize", null, "ok", null],
+            ["tools/call", "line\n{\"forged\":1}", "error", -32602],
         ])
     );
     let who = columns(&calls, &["caller", "callerName", "team", "server"]);
     assert_eq!(who[1], json!([key.id, "Ann", "red", "notes"]));
+    assert_eq!(who[5], json!(["client", null, "default", "notes"]));
     assert!(calls[1]["durationMs"].as_f64().unwrap() >= 50.0);
     assert!(!calls.to_string().contains("private"));
 }

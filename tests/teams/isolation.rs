@@ -45,6 +45,8 @@ async fn two_teams_on_the_real_memory_server_never_see_each_others_data() {
                 let graph =
                     reader.to(&host).connect(wire).await.json("read_graph", json!({})).await;
                 assert_eq!(columns(&graph["entities"], &["name"]), expected, "{team} {wire:?}");
+                let together = host.aggregate_client().key(&reader.secret).connect(wire).await;
+                assert_eq!(together.json("notes-read_graph", json!({})).await, graph);
             }
         }
     }
@@ -64,7 +66,8 @@ async fn a_session_is_useless_to_another_caller() {
 
 #[tokio::test]
 async fn each_team_has_its_own_secret_and_a_change_spares_the_others() {
-    let host = notes(json!({"env": {"TOKEN": "${TOKEN}"}})).start().await;
+    let entry = json!({"env": {"TOKEN": "${TOKEN}"}, "args": ["--extra-tool", "${TOKEN}"]});
+    let host = notes(entry).start().await;
     let red = Key::create(&host, "red", &[]).await.to(&host).connect(Wire::Modern).await;
     let blue = Key::create(&host, "blue", &[]).await.to(&host).connect(Wire::Modern).await;
 
@@ -76,6 +79,9 @@ async fn each_team_has_its_own_secret_and_a_change_spares_the_others() {
     for value in ["secret-of-blue", "secret-of-blue-2"] {
         set_secret(&host, value, &["--team", "blue"]).await;
         eventually("blue has its value", async || token(&blue).await == value).await;
+        eventually("and its own list", async || blue.tool_names().await.last().unwrap() == value)
+            .await;
+        assert_eq!(red.tool_names().await.last().unwrap(), "secret-of-red");
     }
     assert_eq!(red.text("count", json!({})).await, "2");
 

@@ -74,8 +74,10 @@ async fn the_end_of_a_key_ends_its_streams_and_calls_and_no_others() {
 #[tokio::test]
 async fn a_key_is_narrowed_to_servers_tools_and_a_rate() {
     let host = notes(json!({})).start().await;
-    let elsewhere = Key::create(&host, "red", &["--server", "git*"]).await;
-    assert_eq!(elsewhere.to(&host).initialize().await.status, 404);
+    for flags in [["--server", "git*"], ["--allow-tool", "github/search"]] {
+        let elsewhere = Key::create(&host, "red", &flags).await;
+        assert_eq!(elsewhere.to(&host).initialize().await.status, 404);
+    }
 
     let flags =
         ["--allow-tool", "notes/e*", "--deny-tool", "el*", "--rename-tool", "notes/env=vars"];
@@ -125,6 +127,7 @@ async fn bad_input_makes_nothing_and_names_the_next_step() {
         ("key create --team new --expires soon", "such as 30d"),
         ("key create --team new --expires 2001-01-01", "has passed"),
         ("key create --team new --expires 99999999999y", "such as 30d"),
+        ("key create --team new --expires 2099-01-01T00:00:00.5+02:00", "in UTC"),
         ("key create --team new --rate-limit 0/s", "60/min"),
         ("key create --team new --rename-tool notes/echo", "OLD=NEW"),
         ("team remove default", "revoke its keys"),

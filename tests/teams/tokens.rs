@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 use crate::common::*;
 use crate::provider::{Provider, reply};
 
+const PAGE: &str = "https://app.example";
+
 struct Company {
     provider: Provider,
     host: Host,
@@ -44,7 +46,7 @@ impl Company {
         let host = notes(json!({}))
             .args(["--oidc-issuer", &provider.url, "--oidc-scope", "mcp"])
             .args(["--oidc-team-claim", "org.groups", "--oidc-team", "red=/red/*,blue"])
-            .args(["--oidc-audience", "gateway"]);
+            .args(["--oidc-audience", "gateway", "--allow-origin", PAGE]);
         Self { host: host.start().await, provider, signer }
     }
 
@@ -75,6 +77,10 @@ async fn a_challenge_leads_to_the_provider() {
     let url = format!("{}/.well-known/oauth-protected-resource/mcp/notes/mcp", host.url);
     let expected = format!(r#"Bearer resource_metadata="{url}", scope="mcp""#);
     assert_eq!((refusal.status, refusal.header("www-authenticate")), (401, Some(&*expected)));
+    for url in [&url, &format!("{}/mcp", host.url)] {
+        let reply = Reply::to(http().get(url).header("origin", PAGE)).await;
+        assert_eq!(reply.header("access-control-allow-origin"), Some(PAGE));
+    }
     let metadata: Value = serde_json::from_str(&Reply::to(http().get(url)).await.body).unwrap();
     assert_eq!(metadata["resource"], host.mcp_url("notes"));
     assert_eq!(metadata["authorization_servers"], json!([provider.url]));

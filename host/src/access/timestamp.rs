@@ -37,7 +37,7 @@ impl Timestamp {
         let span = humantime::parse_duration(text.trim()).ok().filter(|span| *span <= FURTHEST);
         let time = span.map(|span| Self(SystemTime::now() + span)).or_else(|| text.parse().ok());
         time.ok_or(
-            "write a span such as 30d or 12h, a date, or a time such as 2030-01-31T18:00:00Z",
+            "write a span such as 30d or 12h, a date, or a time in UTC such as 2030-01-31T18:00:00Z",
         )
     }
 
@@ -64,6 +64,11 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = humantime::parse_rfc3339_weak;
         let time = read(text.trim()).or_else(|_| read(&format!("{}T00:00:00Z", text.trim())));
-        time.map(Self).map_err(|_| "expected a date, or a time such as 2030-01-31T18:00:00Z")
+        // After a fraction of a second, the library skips an offset without applying it.
+        let is_utc = text.trim().split_once('+').is_none_or(|(_, offset)| offset == "00:00");
+        time.ok()
+            .filter(|_| is_utc)
+            .map(Self)
+            .ok_or("expected a date, or a time in UTC such as 2030-01-31T18:00:00Z")
     }
 }

@@ -106,6 +106,13 @@ impl Create {
         for (server, tool) in self.allow_tool.iter().map(|text| of_server(text)) {
             scope.tools.entry(server).or_default().allow.get_or_insert_default().push(tool.into());
         }
+        // Allowing one server's tool must not leave every other server open.
+        if scope.servers.is_none()
+            && !self.allow_tool.is_empty()
+            && !scope.tools.contains_key(&"*".into())
+        {
+            scope.servers = Some(scope.tools.keys().cloned().collect());
+        }
         for (server, tool) in self.deny_tool.iter().map(|text| of_server(text)) {
             scope.tools.entry(server).or_default().deny.push(tool.into());
         }

@@ -113,7 +113,7 @@ impl Listener {
         drain.await;
         // Calls that the drain has just ended get to say why, before their sessions go.
         sleep(Duration::from_millis(20)).await;
-        edge.broker.sessions.close_where(|_| true);
+        edge.broker.dismiss(|_| true);
         connections.close();
         let _ = timeout(FLUSH_TIME, connections.wait()).await;
     }
