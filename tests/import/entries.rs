@@ -41,11 +41,11 @@ fn a_bad_setting_is_named_by_its_path_and_its_value_is_not_shown() {
 #[test]
 fn what_is_dropped_or_dangerous_is_reported() {
     let warnings = check_entry(
-        json!({"command": "x", "sharring": "key", "limits": {"ram": 1}, "disabledTools": ["rm"],
+        json!({"command": "x", "sharring": "key", "limits": {"ram": 1}, "hiddenTools": ["rm"],
                "envFile": ".env", "env": {"GONE": null}, "unconfined": true, "autoApprove": ["a"]}),
         json!({"sharing": null}),
     );
-    let dropped = ["`sharring`", "`limits.ram`", "`disabledTools`", "`envFile`", "`env.GONE`"];
+    let dropped = ["`sharring`", "`limits.ram`", "`hiddenTools`", "`envFile`", "`env.GONE`"];
     assert_mentions(&warnings, &dropped);
     assert_mentions(&warnings, &["`unconfined`"]);
     assert_eq!(warnings.lines().count(), dropped.len() + 1, "{warnings}");
@@ -127,6 +127,33 @@ fn each_client_keeps_its_timeouts_and_switches() {
     check(&json!({"projects": {"/p": project}}).to_string(), json!({"enabled": false}));
     let gemini = json!({"mcp": {"excluded": ["a"]}, "mcpServers": {"a": {"command": "x"}}});
     check(&gemini.to_string(), json!({"enabled": false}));
+}
+
+#[test]
+fn a_tool_that_was_off_stays_off() {
+    let policy = |policy| json!({"toolPolicy": policy});
+    let both = policy(json!({"allow": ["a", "b"], "deny": ["b"]}));
+    check_entry(
+        json!({"command": "x", "includeTools": ["a", "b"], "excludeTools": ["b"]}),
+        both.clone(),
+    );
+    check(
+        "[mcp_servers.a]\ncommand = 'x'\nenabled_tools = ['a', 'b']\ndisabled_tools = ['b']",
+        both.clone(),
+    );
+    check("gemini mcp add --include-tools a,b --exclude-tools b a x", both);
+    check_entry(
+        json!({"command": "mcp-remote https://h --ignore-tool c*", "disabledTools": ["b"], "toolPolicy": {"deny": ["a"]}}),
+        policy(json!({"deny": ["a", "b", "c*"]})),
+    );
+    check_entry(json!({"command": "x", "tools": ["a"]}), policy(json!({"allow": ["a"]})));
+    check_entry(json!({"command": "x", "includeTools": []}), policy(json!({"allow": []})));
+    check_entry(
+        json!({"command": "x", "tools": ["*"], "available_tools": [], "disabledTools": []}),
+        policy(Value::Null),
+    );
+    let misspelt = json!({"a": {"command": "x", "toolPolicy": {"denny": ["a"]}}});
+    assert_mentions(&dry_run(config(misspelt)).failure(), &["toolPolicy", "`deny`"]);
 }
 
 #[test]

@@ -54,6 +54,7 @@ impl Generator {
         };
         let settings = json!({
             "sharing": ["auto", "session"], "teams": [[], ["*"], ["a", "b"]], "callTimeout": [0.5, 90.0],
+            "toolPolicy": [{"allow": []}, {"deny": ["a*"], "rename": {"b": "c"}}],
             "maxConcurrency": [1], "strategy": ["sse-only"], "network": ["none"], "pythonVersion": ["3.10"],
             "limits": ["strict", {"memory": 1 << 30, "cpus": 0.5}], "allowHttp": [true, false],
             "mounts": [[], [{"source": "/a:b", "target": "/c", "read_only": true}]],

@@ -49,7 +49,9 @@ fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut V
         }
         Value::Object(members) => {
             let Some(schema) = form_with("properties", schema) else { return };
-            let is_open = schema.get("additionalProperties").is_some_and(|extra| extra != false);
+            // Dropping a misspelt `deny` would offer the tool, so it is left for serde to refuse.
+            let is_open = path == "toolPolicy"
+                || schema.get("additionalProperties").is_some_and(|extra| extra != false);
             for (key, mut member) in std::mem::take(members) {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
                 let mut known = schema["properties"].as_object().into_iter().flatten();
@@ -108,7 +110,7 @@ fn advice(key: &str) -> &'static str {
     match key {
         "timeout" => "clients differ on its unit; set `callTimeout`, in seconds",
         "envFile" => "put its variables in `env`",
-        _ if key.to_lowercase().ends_with("tools") => "every tool of the server will be offered",
+        _ if key.to_lowercase().ends_with("tools") => "to withhold tools, set `toolPolicy`",
         _ => "no setting has that name; `mcpbay schema` lists them",
     }
 }

@@ -6,7 +6,7 @@ use std::mem::take;
 use mcpbay_sdk::importer::{Image, Remote, Target};
 
 use crate::draft::{Draft, Pairs};
-use crate::{Findings, Map, Node, naming, oauth, references, words, wrappers};
+use crate::{Findings, Map, Node, naming, oauth, references, tools, words, wrappers};
 
 /// Keys that only describe a server, or say when a client asks before calling it.
 const OF_NO_CONSEQUENCE: [&str; 15] = [
@@ -58,6 +58,7 @@ pub fn read(mut entry: Map, draft: &mut Draft, findings: &mut Findings) -> Resul
     draft.env = pairs(entry.take_any(&["env", "environment"]), "env", '=', draft)?;
     draft.env.values_mut().for_each(references::normalize_whole_value);
     oauth::normalize(&mut entry, draft);
+    tools::normalize(&mut entry)?;
     draft.settings = entry;
 
     let is_local = kind.as_deref().map(|kind| ["stdio", "local"].contains(&plain(kind).as_str()));

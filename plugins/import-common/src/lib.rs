@@ -12,6 +12,7 @@ pub mod naming; // Names for servers that come without one.
 mod node; // A parsed document.
 mod oauth; // Each client's spelling of OAuth settings.
 pub mod references; // Each client's spelling of `${NAME}`.
+mod tools; // Each client's lists of allowed and denied tools.
 pub mod words; // Command lines.
 mod wrappers; // `cmd /c`, `wsl`, `docker run` and `mcp-remote`.
 

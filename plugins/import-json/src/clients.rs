@@ -105,8 +105,5 @@ fn translate(entry: &mut Map) -> bool {
     }
     let is_extension =
         entry.get("source").text() == Some("extension") || !entry.get("settings").is_null();
-    if entry.get("tools").items().iter().all(|tool| tool.text() == Some("*")) {
-        entry.take("tools");
-    }
     entry.is_entry() || !is_extension
 }

@@ -62,6 +62,7 @@ struct Arguments {
 fn arguments(words: &[String]) -> Result<Arguments, String> {
     let (mut entry, mut positional) = (Map::default(), Vec::new());
     let (mut env, mut headers, mut oauth) = (Map::default(), Map::default(), Map::default());
+    let (mut allowed, mut denied) = (Vec::new(), Vec::new());
     let mut words = words.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
         let (flag, attached) = match word.split_once('=') {
@@ -106,7 +107,9 @@ fn arguments(words: &[String]) -> Result<Arguments, String> {
             // The client asks for the value, or takes it from this variable.
             "--client-secret" => oauth.push("client_secret", references::to("MCP_CLIENT_SECRET")),
             "--callback-port" => oauth.push(flag, value()?),
-            "--timeout" | "--include-tools" | "--exclude-tools" => entry.push(&flag[2..], value()?),
+            "--timeout" => entry.push("timeout", value()?),
+            "--include-tools" => allowed.extend(value()?.splitn(1000, ',').map(str::to_owned)),
+            "--exclude-tools" => denied.extend(value()?.splitn(1000, ',').map(str::to_owned)),
             "--trust" => {}
             _ => {
                 return Err(format!(
@@ -115,6 +118,10 @@ fn arguments(words: &[String]) -> Result<Arguments, String> {
             }
         }
     }
+    if !allowed.is_empty() {
+        entry.push("includeTools", allowed);
+    }
+    entry.push("excludeTools", denied);
     entry.push("env", env);
     entry.push("headers", headers);
     entry.push("oauth", oauth);

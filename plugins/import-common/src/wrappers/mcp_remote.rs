@@ -4,7 +4,7 @@ use mcpbay_sdk::importer::Target;
 
 use crate::draft::{Draft, Pairs, header};
 use crate::words::program_name;
-use crate::{Findings, Map, Node, entry, json, naming, oauth};
+use crate::{Findings, Map, Node, entry, json, naming, oauth, tools};
 
 /// The bridge's own arguments, if this command runs it.
 pub fn arguments(argv: &[String]) -> Option<&[String]> {
@@ -24,6 +24,7 @@ pub fn read(
 ) -> Result<Target, String> {
     let (mut url, mut transport, mut allow_http) = (None, None, false);
     let (mut headers, mut oauth) = (Pairs::new(), Map::default());
+    let mut ignored = Vec::new();
     let mut words = arguments.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
         if !word.starts_with('-') {
@@ -41,6 +42,7 @@ pub fn read(
             "--header" | "-H" => headers.extend([header(value()?)?]),
             "--transport" => transport = Some(value()?),
             "--allow-http" => allow_http = true,
+            "--ignore-tool" => ignored.push(value()?.to_owned()),
             "--resource" => oauth.push("resource", value()?),
             "--static-oauth-client-info" => oauth.0.extend(static_client(flag, value()?, draft)?.0),
             "--static-oauth-client-metadata" => {
@@ -61,6 +63,8 @@ pub fn read(
         }
     }
     let url = url.ok_or("`mcp-remote` is given no URL; add one after its name")?;
+    draft.settings.push("disabledTools", ignored);
+    tools::normalize(&mut draft.settings)?;
     if allow_http {
         draft.imply("allowHttp", Node::Bool(true));
     }
