@@ -6,6 +6,8 @@ mod hooks;
 mod pinning;
 mod seal;
 mod sessionless;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 use std::sync::{Arc, OnceLock};
