@@ -1,6 +1,6 @@
 //! What a server may do in its container.
 
-use mcpbay_tests::process;
+use mcpbay_tests::{Wire, process};
 use serde_json::json;
 
 use crate::bed::{Engine, images};
@@ -70,7 +70,7 @@ async fn a_server_keeps_the_use_of_its_data_when_its_user_changes() {
 }
 
 #[tokio::test]
-async fn each_server_has_its_own_volumes() {
+async fn each_server_and_team_has_its_own_volumes() {
     let engine = images::with_node();
     let mounts = json!([{"source": "store", "target": "/store"}]);
     let entry = probe(&[], json!({"teams": ["*"], "mounts": mounts}));
@@ -78,7 +78,10 @@ async fn each_server_has_its_own_volumes() {
     let first = connect(&host, "one").await;
     assert_eq!(shell(&first, "touch ~/note /store/note").await, "");
 
+    let key = host.create_key("other").await;
+    let other_team = host.client("one").key(&key).connect(Wire::Http).await;
     let find = "find ~ /store -name note | wc -l";
+    assert_eq!(shell(&other_team, find).await, "0");
     assert_eq!(shell(&connect(&host, "two").await, find).await, "0");
     assert_eq!(shell(&first, find).await, "2");
 }
