@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use wasmparser::{Parser, Payload};
+use wasmparser::{Chunk, Parser, Payload};
 
 const SECTION: &str = "mcpbay-manifest";
 
@@ -41,11 +41,27 @@ impl Manifest {
     /// Reads the manifest without compiling or running anything.
     pub fn read(file: &[u8]) -> Result<Self> {
         ensure!(Parser::is_component(file), "it is not a WebAssembly component");
-        for payload in Parser::new(0).parse_all(file) {
-            if let Payload::CustomSection(section) = payload.context("it is cut off or damaged")?
-                && section.name() == SECTION
-            {
-                return Self::parse(section.data()).context("its manifest is not valid");
+        let (mut parsers, mut rest) = (vec![Parser::new(0)], file);
+        while let Some(parser) = parsers.last_mut() {
+            let Ok(Chunk::Parsed { consumed, payload }) = parser.parse(rest, true) else {
+                bail!("it is cut off or damaged");
+            };
+            rest = &rest[consumed..];
+            match payload {
+                Payload::CustomSection(section) if section.name() == SECTION => {
+                    return Self::parse(section.data()).context("its manifest is not valid");
+                }
+                // Most of a file is code, which need not even be paged in.
+                Payload::CodeSectionStart { size, .. } => {
+                    parser.skip_section();
+                    rest = rest.get(size as usize..).context("it is cut off")?;
+                }
+                Payload::ModuleSection { parser, .. }
+                | Payload::ComponentSection { parser, .. } => {
+                    parsers.push(parser);
+                }
+                Payload::End(_) => drop(parsers.pop()),
+                _ => {}
             }
         }
         bail!("it has no `{SECTION}` section; build it with one of the SDK's export macros")

@@ -54,6 +54,10 @@ impl Failure {
     pub fn into_outcome(self) -> Result<Outcome, Self> {
         match self {
             Self::Refused { error: Some(error), .. } => Ok(Err(*error)),
+            Self::Refused { status: Some(500..), .. } => {
+                Err(self.advising("the call may have run"))
+            }
+            Self::Refused { .. } => Err(self.advising("check its URL, headers and login")),
             failure => Err(failure),
         }
     }
