@@ -66,6 +66,34 @@ async fn a_question_that_two_clients_could_have_caused_is_refused_and_then_they_
 }
 
 #[tokio::test]
+async fn the_only_user_of_a_process_keeps_it_when_the_server_first_asks() {
+    for wire in Wire::ALL {
+        let host = notes(&[], json!({})).await;
+        let client = host.client("notes").interactive().connect(wire).await;
+        let before = instance(&client).await;
+        converse(&client, "elicit", ELICIT, &acceptance()).await;
+        assert_eq!(instance(&client).await, before);
+        assert_ne!(instance(&host.client("notes").connect(Wire::Http).await).await, before);
+    }
+}
+
+#[tokio::test]
+async fn clients_past_the_cap_on_own_processes_share_one() {
+    let host = notes(&[], json!({})).await;
+    let connector = host.client("notes").interactive();
+    let mut clients = vec![connector.connect(Wire::Sse).await];
+    converse(&clients[0], "elicit", ELICIT, &acceptance()).await;
+    let mut instances = std::collections::HashSet::new();
+    for _ in 0..36 {
+        let client = connector.connect(Wire::Sse).await;
+        instances.insert(instance(&client).await.to_string());
+        clients.push(client);
+    }
+    // The first client has one of the 32, and the last five share the team's.
+    assert_eq!(instances.len(), 31 + 1);
+}
+
+#[tokio::test]
 async fn a_question_on_a_calls_own_response_needs_no_quiet() {
     let zoo = Zoo::with(json!({"sharing": "team"}), &[]).await;
     for (server, wire) in pairs(&["legacy-http", "modern-stdio", "modern-http"], &Wire::ALL) {

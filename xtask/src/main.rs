@@ -44,7 +44,9 @@ fn main() -> Result<()> {
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Chore::Bench { args } => {
-            run(cargo().args(["build", "--release", "--workspace", "--bins"]))?;
+            run(cargo()
+                .args(["build", "--release", "--workspace"])
+                .args(["--bin=mcpbay", "--bin=mcpbay-bench"]))?;
             run(Command::new(target_dir().join("release/mcpbay-bench")).args(args))
         }
     }

@@ -80,7 +80,13 @@ impl Server {
     pub(super) async fn bind(self: &Arc<Self>, client: &Client<'_>) -> Result<Bound, Failure> {
         loop {
             let seat = self.seat_of(client);
-            let instance = self.instance_at(&seat, Some(client))?;
+            let instance = match self.instance_at(&seat, Some(client)) {
+                // Sharing works for all but the server's questions, which beats not working.
+                Err(Failure::OverLimit(_)) if self.sharing() == Sharing::Auto => {
+                    self.instance_at(&Seat { owner: Owner::Team, ..seat.clone() }, Some(client))?
+                }
+                found => found?,
+            };
             if let Some(handshake) = instance.known_handshake()
                 && (handshake.era == client.era() || self.seat_of(client) == seat)
             {
@@ -123,6 +129,10 @@ impl Server {
         }
     }
 
+    fn sharing(&self) -> Sharing {
+        self.spec.settings.sharing.unwrap_or_default()
+    }
+
     fn first_plan(&self) -> Plan {
         if self.spec.settings.protocol == Some(Protocol::Legacy) {
             Plan::Legacy
@@ -143,7 +153,7 @@ impl Server {
                 && self.recollection.read(|known| known.interactive.contains(&**team))
                 && client.capabilities.object().is_some_and(|it| capabilities::is_interactive(&it))
         };
-        let owner = match self.spec.settings.sharing.unwrap_or_default() {
+        let owner = match self.sharing() {
             Sharing::Auto if may_be_asked() => client.alone(),
             Sharing::Auto | Sharing::Team => Owner::Team,
             Sharing::Key => Owner::Key(client.caller.id.clone()),
@@ -212,7 +222,7 @@ impl Server {
     }
 
     fn greeting(&self, owner: &Owner, client: Option<&Client>) -> Greeting {
-        let has_roots = self.spec.settings.sharing == Some(Sharing::Session);
+        let has_roots = self.sharing() == Sharing::Session;
         let mut declared = match (owner, client) {
             (Owner::Session(_), Some(client)) => client.capabilities.object(),
             _ => capabilities::SHARED.object(),
@@ -271,7 +281,7 @@ impl Server {
         sole_user: Option<SoleUser>,
     ) {
         let is_known = self.recollection.read(|known| known.interactive.contains(&*instance.team));
-        if is_known || self.spec.settings.sharing.unwrap_or_default() != Sharing::Auto {
+        if is_known || self.sharing() != Sharing::Auto {
             return;
         }
         let mut pool = self.pool.lock();
@@ -285,7 +295,10 @@ impl Server {
         }
         self.recollection.learn(|known| known.interactive.extend([instance.team.to_string()]));
         drop(pool);
-        instance.audience.reseat();
+        // Those who only listen to a process that is still the team's can move when they call.
+        if instance.owner() != Owner::Team {
+            instance.audience.reseat();
+        }
     }
 }
 

@@ -42,6 +42,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
+    raise_open_file_limit();
     let data_dir = options.data_dir()?;
     let store = Store::open(&data_dir)?;
     let plugins = Arc::new(options.load_plugins()?);
@@ -88,6 +89,19 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     listener.serve(broker, access, observer.clone(), Arc::new(admin), stop, catalog.close()).await;
     observer.flush().await;
     Ok(())
+}
+
+/// Each stream takes a descriptor, and the usual soft limit is only 1,024.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    // Servers inherit it, and some close every possible descriptor, so it stays moderate.
+    const WANTED: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raised = current.map(|current| current.max(maximum.unwrap_or(WANTED).min(WANTED)));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: raised, maximum }) {
+        tracing::debug!("the limit on open files stays as it is: {error}");
+    }
 }
 
 /// Resolves at SIGTERM or SIGINT. A second one ends the process; its servers do not outlive it.

@@ -7,6 +7,7 @@ mod figures;
 mod footprint; // Rows that measure memory and start-up.
 mod gateway; // Starts mcpbay and its peers.
 mod importing; // The row that measures reading a config.
+mod listing; // Rows that measure the aggregate's list.
 mod load; // The clients.
 mod piped;
 mod report;

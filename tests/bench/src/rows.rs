@@ -4,11 +4,11 @@ use crate::bridge::{self, Bridge};
 use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
-use crate::gateway::Gateway::{self, Direct, McpProxy, Mcpbay, Nginx, Supergateway};
-use crate::importing;
+use crate::gateway::Gateway::{self, Aggregate, Direct, McpProxy, Mcpbay, Nginx, Supergateway};
 use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
 use crate::wake::{self, RealServer};
+use crate::{importing, listing};
 
 pub struct Row {
     pub name: &'static str,
@@ -22,6 +22,8 @@ pub enum Work {
     Wake(RealServer),
     Import,
     Bridge(Bridge),
+    /// Over this many servers.
+    Listing(usize),
 }
 
 /// How many clients, and how many bytes of text each call sends and gets back.
@@ -73,6 +75,10 @@ pub fn all() -> Vec<Row> {
         calls("path modern to sse",          Mcpbay, Modern, Server::Sse,          SMALL, like_remote()),
 
         calls("oauth 32x100B",               Mcpbay, Http,   Server::HttpOauth,    SMALL, vec![at_most(CPU, 1.1).times(&["remote 32x100B"])]),
+        calls("aggregate http to stdio",   Aggregate, Http,   Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["stdio 32x100B"])]),
+        calls("aggregate modern to stdio", Aggregate, Modern, Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["path modern to stdio"])]),
+        calls("aggregate 4x1MB",           Aggregate, Http,   Server::Stdio, LARGE, vec![at_most(CPU, 1.2).times(&["stdio 4x1MB"])]),
+        Row { name: "aggregate list of 2000 tools", work: Work::Listing(100), targets: vec![at_most(listing::WOKEN, 0.0)] },
 
         probe("footprint at start",               Probe::Start,                     vec![at_most(footprint::READY, 100.0), at_most(footprint::IDLE, 30.0)]),
         probe("footprint of 10000 idle streams",  Probe::IdleStreams(10_000),       vec![at_most(footprint::MORE, 150.0)]),

@@ -50,6 +50,7 @@ impl Order {
                 Work::Footprint(probe) => probe.measure(settings).await,
                 Work::Import => crate::importing::measure(settings),
                 Work::Bridge(bridge) => bridge.measure(settings).await,
+                Work::Listing(servers) => crate::listing::measure(servers, settings).await,
                 Work::Wake(server) => server.measure(settings).await,
             }
         };

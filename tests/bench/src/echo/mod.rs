@@ -15,6 +15,10 @@ use tokio::process::{Child, Command};
 
 pub use http::serve as serve_http;
 
+/// How many tools the server lists, if more than one. With it, a stdio server logs [`STARTED`].
+pub const TOOLS_VARIABLE: &str = "ECHO_TOOLS";
+pub const STARTED: &str = "the echo server has started";
+
 /// How the server is reached, and in which era. It speaks no other, so a gateway must translate.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Server {
@@ -53,6 +57,7 @@ impl Server {
     /// Becomes the server. An HTTP one first prints its address.
     pub async fn run(self) -> Result<()> {
         if self.is_stdio() {
+            std::env::var_os(TOOLS_VARIABLE).inspect(|_| eprintln!("{STARTED}"));
             return stdio::serve(self);
         }
         let listener = TcpListener::bind("127.0.0.1:0").await?;

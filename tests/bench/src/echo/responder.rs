@@ -96,6 +96,22 @@ impl Responder {
     }
 }
 
+fn tools() -> Vec<Value> {
+    let count = std::env::var(super::TOOLS_VARIABLE).ok().and_then(|count| count.parse().ok());
+    let more = (1..count.unwrap_or(1)).map(|number: usize| format!("echo_{number}"));
+    let tool = |name| {
+        json!({
+            "name": name,
+            "description": "Returns its text",
+            "inputSchema": {
+                "type": "object",
+                "properties": {"text": {"type": "string"}, "fill": {"type": "integer"}},
+            },
+        })
+    };
+    std::iter::once("echo".to_owned()).chain(more).map(tool).collect()
+}
+
 fn result(modern: bool, method: &str, params: &Params) -> Option<Value> {
     let info = json!({"name": "echo", "version": "1"});
     let capabilities = json!({"tools": {}});
@@ -109,14 +125,7 @@ fn result(modern: bool, method: &str, params: &Params) -> Option<Value> {
         ("server/discover", true) => {
             json!({"supportedVersions": [MODERN_VERSION], "capabilities": capabilities})
         }
-        ("tools/list", _) => json!({"tools": [{
-            "name": "echo",
-            "description": "Returns its text",
-            "inputSchema": {
-                "type": "object",
-                "properties": {"text": {"type": "string"}, "fill": {"type": "integer"}},
-            },
-        }]}),
+        ("tools/list", _) => json!({"tools": tools()}),
         _ => return None,
     };
     if modern {

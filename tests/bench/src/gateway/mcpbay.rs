@@ -75,5 +75,11 @@ pub fn endpoint(host: &Host, prefix: &str, dialect: Dialect) -> Result<Endpoint>
         address: host.url.trim_start_matches("http://").parse()?,
         path: url.trim_start_matches(&host.url).to_owned(),
         key: Some(host.client_key()),
+        tool: "echo",
     })
+}
+
+pub fn aggregate_endpoint(host: &Host, dialect: Dialect) -> Result<Endpoint> {
+    let path = if dialect == Dialect::Sse { "/sse" } else { "/mcp" }.to_owned();
+    Ok(Endpoint { path, tool: "echo-echo", ..endpoint(host, ECHO, dialect)? })
 }

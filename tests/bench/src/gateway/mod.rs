@@ -24,6 +24,8 @@ pub enum Gateway {
     /// None at all: what the clients and the echo server reach by themselves.
     Direct,
     Mcpbay,
+    /// The same, through its endpoint for all servers.
+    Aggregate,
     Nginx,
     McpProxy,
     Supergateway,
@@ -63,12 +65,21 @@ impl Gateway {
         settings: &Settings,
     ) -> Result<Running> {
         let remote = if server.is_stdio() { None } else { Some(server.start_remote().await?) };
-        let plain = |address, path: &str| Endpoint { address, path: path.to_owned(), key: None };
+        let plain = |address, path: &str| Endpoint {
+            address,
+            path: path.to_owned(),
+            key: None,
+            tool: "echo",
+        };
         let peer = |peer: Peer, path| (plain(peer.address, path), Program::Peer(peer));
         let (endpoint, program) = match (self, &remote) {
             (Self::Mcpbay, _) => {
                 let host = mcpbay::serve_echo(server, remote.as_ref(), settings).await?;
                 (mcpbay::endpoint(&host, mcpbay::ECHO, dialect)?, Program::Host(host))
+            }
+            (Self::Aggregate, _) => {
+                let host = mcpbay::serve_echo(server, remote.as_ref(), settings).await?;
+                (mcpbay::aggregate_endpoint(&host, dialect)?, Program::Host(host))
             }
             (Self::Direct, Some(remote)) => (plain(remote.address, server.path()), Program::None),
             (Self::Nginx, Some(remote)) => peer(nginx::start(remote.address).await?, server.path()),

@@ -29,6 +29,8 @@ pub struct Endpoint {
     pub address: SocketAddr,
     pub path: String,
     pub key: Option<String>,
+    /// What the echo tool is called there.
+    pub tool: &'static str,
 }
 
 impl Endpoint {
@@ -130,7 +132,8 @@ impl Client {
 
     fn stamp_calls(&mut self) {
         self.post_head += &format!(
-            "MCP-Protocol-Version: {MODERN_VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: echo\r\n"
+            "MCP-Protocol-Version: {MODERN_VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: {}\r\n",
+            self.endpoint.tool
         );
         let meta = json!({
             "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
@@ -153,11 +156,11 @@ impl Client {
         static NONCE: AtomicU64 = AtomicU64::new(0);
         let label = text::label(NONCE.fetch_add(1, Ordering::Relaxed));
         self.last_id += 1;
-        let id = self.last_id;
+        let (id, tool) = (self.last_id, self.endpoint.tool);
         self.scratch.clear();
         write!(
             self.scratch,
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":"{label}"#
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"{tool}","arguments":{{"text":"{label}"#
         )?;
         let body =
             [&self.scratch, sent, b"\"", more_arguments.as_bytes(), b"}", self.closing.as_bytes()];

@@ -7,7 +7,7 @@ use crate::wire::http::Connection;
 async fn listen(path: &str) -> (TcpListener, Endpoint) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    (listener, Endpoint { address, path: path.to_owned(), key: None })
+    (listener, Endpoint { address, path: path.to_owned(), key: None, tool: "echo" })
 }
 
 async fn start_echo(server: Server) -> Endpoint {
