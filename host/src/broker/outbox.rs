@@ -83,7 +83,7 @@ impl Outbox {
         self.0.lock().unread.exceeds(&MAX_UNREAD)
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.0.lock().is_closed
     }
 

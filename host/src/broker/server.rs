@@ -167,7 +167,7 @@ impl Server {
 
     /// Ends every process after its calls, forgets earlier failures, and verifies the server.
     pub async fn restart(self: &Arc<Self>) -> Result<(), Failure> {
-        self.instances().iter().for_each(|instance| instance.upstream.put_to_sleep());
+        self.instances().iter().for_each(Instance::start_afresh);
         self.verify().await
     }
 
@@ -179,7 +179,7 @@ impl Server {
     /// Ends one tenant's connections, after a change of its login, and leaves the others' alone.
     pub fn reconnect(&self, tenant: &Tenant) {
         let instances = self.instances().into_iter().filter(|it| it.upstream.tenant() == tenant);
-        instances.for_each(|instance| instance.upstream.put_to_sleep());
+        instances.for_each(|instance| instance.start_afresh());
     }
 
     /// Ends the processes that nothing relies on, without waiting for their idle time.

@@ -164,7 +164,14 @@ fn open_stream(endpoint: &Endpoint, headers: &HeaderMap) -> Result<Response, Ref
         .transpose()?;
     let (number, last_seen) =
         (resumed.map_or(0, |(number, _)| number), resumed.map(|(_, seen)| seen));
-    let reader = session.stream(number).ok_or_else(unknown)?.reader(last_seen);
+    let outbox = session.stream(number).ok_or_else(unknown)?;
+    let reader = outbox.reader(last_seen);
+    // An empty stream would send the client back for more, without end.
+    if outbox.is_closed() && outbox.is_empty() {
+        return Ok(respond::empty(StatusCode::NO_CONTENT));
+    }
+    // The server may have been replaced while nobody listened.
+    session.reseat();
     let stream = EventStream::new(reader, endpoint.edge.options.keep_alive);
     let stream = stream.resumable(number, resumed.is_none() && takes_priming(&session));
     // Some clients and proxies pass on no headers before the first bytes of a body.

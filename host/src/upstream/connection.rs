@@ -109,7 +109,7 @@ impl Connection {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(*self.0.state.borrow(), State::Open)
+        !self.0.calls.lock().refusing && matches!(*self.0.state.borrow(), State::Open)
     }
 
     pub fn trouble(&self) -> Option<Failure> {

@@ -238,7 +238,7 @@ async fn discover(
             Err(failure)
         }
         Ok(Err(_)) | Err(Failure::Refused { .. }) if connection.is_open() => Ok(None),
-        Ok(Err(error)) => Err(refused_handshake(error, None)),
+        Ok(Err(error)) => Err(refused_handshake(error, None, spec)),
         Err(failure) => Err(failure),
     }
 }
@@ -267,9 +267,9 @@ async fn initialize(connection: &Connection, spec: &UpstreamSpec) -> Result<Hand
         .with("clientInfo", spec.greeting.client_info.clone().unwrap_or(HOST_INFO));
     let result = match connection.request(&Request::new(method::INITIALIZE, params), None).await {
         Ok(Ok(result)) => result,
-        Ok(Err(error)) => return Err(refused_handshake(error, None)),
+        Ok(Err(error)) => return Err(refused_handshake(error, None, spec)),
         Err(Failure::Refused { error: Some(error), status, .. }) => {
-            return Err(refused_handshake(*error, status));
+            return Err(refused_handshake(*error, status, spec));
         }
         Err(failure) => return Err(failure),
     };
@@ -286,10 +286,10 @@ async fn initialize(connection: &Connection, spec: &UpstreamSpec) -> Result<Hand
     Ok(handshake)
 }
 
-fn refused_handshake(error: RpcError, status: Option<u16>) -> Failure {
+fn refused_handshake(error: RpcError, status: Option<u16>, spec: &UpstreamSpec) -> Failure {
     let with_status =
         status.map(|status| format!(" with HTTP status {status}")).unwrap_or_default();
-    let words = one_line(&error.message());
+    let words = one_line(&spec.log.redact(&error.message()));
     let reason = format!("it refused the handshake{with_status} ({words}, code {})", error.code());
     Failure::Refused { reason, status, error: Some(Box::new(error)) }
 }

@@ -232,7 +232,8 @@ impl Upstream {
                     Ending::Broke(failure) => failure,
                 },
             };
-            failures_in_a_row = if has_connected { 0 } else { failures_in_a_row + 1 };
+            let has_lasted = has_connected && since.elapsed() > COOL_DOWN;
+            failures_in_a_row = if has_lasted { 0 } else { failures_in_a_row + 1 };
             let (phase, retry_after) = if self.spec.is_remote {
                 self.after_remote_failure(failure, failures_in_a_row)
             } else {

@@ -13,6 +13,19 @@ const MIN_EFFORT_BYTES: usize = 1 << 20;
 #[derive(Deserialize)]
 struct Candidate {
     jsonrpc: Option<IgnoredAny>,
+    id: Option<IgnoredAny>,
+    method: Option<serde_json::Value>,
+}
+
+impl Candidate {
+    /// A request that only clients make is the server's log of its own input.
+    fn is_for_us(&self) -> bool {
+        const ASKED_OF_CLIENTS: [&str; 4] =
+            ["ping", "roots/list", "sampling/createMessage", "elicitation/create"];
+        let request = self.method.as_ref().filter(|_| self.id.is_some());
+        self.jsonrpc.is_some()
+            && request.is_none_or(|method| ASKED_OF_CLIENTS.iter().any(|known| method == known))
+    }
 }
 
 /// Receives each JSON-RPC message in `line`, and logs what stands between them.
@@ -23,9 +36,9 @@ pub fn separate(line: &[u8], actions: &mut Vec<Action>) {
     while let Some(start) = line[at..].find('{').map(|found| at + found) {
         let mut values = serde_json::Deserializer::from_str(&line[start..]).into_iter();
         match values.next() {
-            Some(Ok(Candidate { jsonrpc })) => {
+            Some(Ok(candidate)) => {
                 at = start + values.byte_offset();
-                if jsonrpc.is_some() {
+                if Candidate::is_for_us(&candidate) {
                     log(&line[noise_start..start], actions);
                     actions.push(receive(Piece::Literal(line[start..at].into()), true));
                     noise_start = at;
@@ -82,6 +95,12 @@ mod tests {
     fn a_message_quoted_within_a_json_log_is_only_a_log() {
         let line = format!(r#"{{"level":"debug","sent":{REPLY}}}"#);
         check(line.clone(), &[], &[&line]);
+    }
+
+    #[test]
+    fn a_servers_log_of_our_request_is_only_a_log() {
+        let line = r#"received {"jsonrpc":"2.0","id":5,"method":"tools/call"}"#;
+        check(line, &[], &[line]);
     }
 
     #[test]

@@ -13,7 +13,8 @@ use crate::protocol::{Era, Json, List, Notification, Object, RpcError, code, met
 use crate::upstream::{CallEvent, Failure};
 
 const MAX_RESOURCES: usize = 4096;
-const REOPEN_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// What a client asks to hear of.
 pub struct Wish {
@@ -56,7 +57,7 @@ pub async fn relay(
     mut bound: Bound,
     outbox: &Outbox,
 ) -> Ending {
-    let (id, mut is_acknowledged) = (Some(&listen.request.id), false);
+    let (id, mut is_acknowledged, mut pause) = (Some(&listen.request.id), false, FIRST_PAUSE);
     loop {
         let (request, mut has_opened) = (listen.request.clone(), false);
         let mut exchange =
@@ -80,10 +81,11 @@ pub async fn relay(
             }
         };
         drop(exchange);
-        if !has_opened {
+        if !is_acknowledged {
             return Err(failure);
         }
-        tokio::time::sleep(REOPEN_PAUSE).await;
+        pause = if has_opened { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        tokio::time::sleep(pause).await;
         bound = route.bind(&listen.client()).await?;
         if bound.handshake.era != Era::Modern {
             return Err(failure);

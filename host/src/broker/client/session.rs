@@ -314,7 +314,7 @@ impl Session {
     }
 
     /// Another instance may serve this session now. One with nothing to hear can wait to find out.
-    pub(in crate::broker) fn reseat(self: &Arc<Self>) {
+    pub fn reseat(self: &Arc<Self>) {
         if self.standalone.has_reader() {
             let session = self.clone();
             tokio::spawn(async move { session.attach().await.is_ok() });

@@ -29,7 +29,9 @@ impl Streams {
     pub fn keep(&mut self, outbox: &Arc<Outbox>) -> u64 {
         let is_finished = |kept: &Kept| kept.outbox.is_closed();
         if self.kept.iter().filter(|kept| is_finished(kept)).count() >= MAX_FINISHED {
-            let oldest = self.kept.iter().position(is_finished);
+            let read_out =
+                self.kept.iter().position(|kept| is_finished(kept) && kept.outbox.is_empty());
+            let oldest = read_out.or_else(|| self.kept.iter().position(is_finished));
             self.kept.remove(oldest.unwrap_or_default());
         }
         outbox.keep_history();

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::broker::Session;
 use crate::broker::pool::{Client, Owner, SoleUser};
-use crate::protocol::method;
+use crate::protocol::{Json, capabilities, method};
 
 /// For this long after a call has ended, a message may still be about it.
 const AFTERGLOW: Duration = Duration::from_secs(2);
@@ -25,6 +25,7 @@ pub struct Party {
     caller: Arc<str>,
     client: Owner,
     session: Weak<Session>,
+    capabilities: Json,
     /// Whether the call is of a kind that does things, rather than a listing.
     is_action: bool,
 }
@@ -36,6 +37,8 @@ pub struct Attribution {
     /// The newest end, and the newest before it by another caller.
     ended: [Option<(Arc<str>, Instant)>; 2],
     users: Users,
+    /// Has other owners while logs belong to no client.
+    muting: Arc<()>,
 }
 
 #[derive(Default)]
@@ -52,6 +55,7 @@ impl Party {
             caller: client.caller.id.clone(),
             client: client.alone(),
             session: client.session.map_or_else(Weak::new, Arc::downgrade),
+            capabilities: client.capabilities.clone(),
             is_action: method::takes_input(method),
         }
     }
@@ -61,7 +65,12 @@ impl Attribution {
     pub fn began(&mut self, key: CallKey, party: Party) {
         match &self.users {
             _ if !party.is_action => {}
-            Users::Nobody => self.users = Users::One(party.clone()),
+            Users::Nobody => {
+                self.users = Users::One(Party {
+                    capabilities: party.capabilities.detached(),
+                    ..party.clone()
+                })
+            }
             Users::One(user) if user.client != party.client => self.users = Users::Many,
             Users::One(_) | Users::Many => {}
         }
@@ -74,6 +83,11 @@ impl Attribution {
             self.ended.swap(0, 1);
         }
         self.ended[0] = Some((party.caller, now));
+    }
+
+    /// No log is attributed until the returned token is dropped.
+    pub fn mute_logs(&self) -> Arc<()> {
+        self.muting.clone()
     }
 
     pub fn answered(&mut self, key: CallKey) {
@@ -90,6 +104,9 @@ impl Attribution {
         is_ask: bool,
         now: Instant,
     ) -> Option<u64> {
+        if !is_ask && Arc::strong_count(&self.muting) > 1 {
+            return None;
+        }
         let calls = || self.in_flight.iter().filter(|(key, _)| key.connection == connection);
         let (key, (chosen, _)) = calls().max_by_key(|(key, (party, asks))| {
             (party.is_action, std::cmp::Reverse(*asks), key.call)
@@ -108,12 +125,14 @@ impl Attribution {
         Some(key.call)
     }
 
-    /// The one client that has acted on this process, if no other has.
+    /// The one client that has acted on this process, if no other has and it can be asked.
     pub fn sole_user(&self) -> Option<SoleUser> {
         let Users::One(user) = &self.users else { return None };
         let session = user.session.upgrade();
         let is_present = session.is_some() || matches!(user.client, Owner::Caller(_));
-        is_present.then(|| SoleUser { owner: user.client.clone(), session })
+        let can_be_asked =
+            user.capabilities.object().is_some_and(|it| capabilities::is_interactive(&it));
+        (is_present && can_be_asked).then(|| SoleUser { owner: user.client.clone(), session })
     }
 
     pub fn is_unused(&self) -> bool {
@@ -141,7 +160,13 @@ mod tests {
             let client = session.map_or(Owner::Caller(caller.clone()), Owner::Session);
             attribution.began(
                 key(call as u64),
-                Party { caller, client, session: Weak::new(), is_action: true },
+                Party {
+                    caller,
+                    client,
+                    session: Weak::new(),
+                    capabilities: Json::NULL,
+                    is_action: true,
+                },
             );
         }
         attribution

@@ -65,9 +65,12 @@ impl Followers {
         if followed.len() == MAX_FOLLOWED {
             followed.shift_remove_index(0);
         }
-        followed
-            .entry(subject)
-            .or_insert(Follower { session: Arc::downgrade(session), progress_token });
+        followed.insert(subject, Follower { session: Arc::downgrade(session), progress_token });
+    }
+
+    /// A new connection numbers its calls from the start.
+    pub fn forget_calls(&self) {
+        self.0.lock().retain(|subject, _| !matches!(subject, Subject::Progress(_)));
     }
 
     /// The session whose task a message names.

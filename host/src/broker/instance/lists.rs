@@ -12,6 +12,7 @@ use crate::upstream::{Connection, Failure, Phase, Ready};
 /// A longer list is not cached, so asking for it wakes the server.
 const MAX_PAGES: usize = 100;
 const MAX_LIST_BYTES: usize = 16 << 20;
+const PATIENCE_BEFORE_A_CALL: std::time::Duration = std::time::Duration::from_secs(5);
 
 impl Instance {
     pub fn tool_count(&self) -> Option<usize> {
@@ -43,7 +44,11 @@ impl Instance {
             let _hold = self.upstream.hold();
             let ready = self.upstream.ready().await?;
             // Without the list the call may still succeed.
-            let _ = Box::pin(self.know_list(&ready, List::Tools)).await;
+            let _ = Box::pin(tokio::time::timeout(
+                PATIENCE_BEFORE_A_CALL,
+                self.know_list(&ready, List::Tools),
+            ))
+            .await;
         }
         Ok(request.params.str("name").and_then(|tool| self.cache.lock().mirrored(&tool)))
     }

@@ -28,7 +28,7 @@ use subscriptions::Subscriptions;
 
 use super::pool::Owner;
 use super::{Server, Session};
-use crate::protocol::{Era, Handshake, Object, Outcome};
+use crate::protocol::{Era, Handshake, Object, Outcome, method};
 use crate::server_log::ServerLog;
 use crate::upstream::{
     Failure, Greeting, Phase, Plan, Ready, Supervised, Tenant, Upstream, UpstreamSpec,
@@ -163,6 +163,9 @@ impl Instance {
     ) -> Result<Outcome, Failure> {
         let mut call = ready.connection.begin(Some(self.call_timeout))?;
         let _turn = call.in_time(self.take_turn()).await?;
+        // What the server logs about this may name one client's resource to another.
+        let _unattributed = matches!(method, method::SUBSCRIBE | method::UNSUBSCRIBE)
+            .then(|| self.attribution.lock().mute_logs());
         call.send(&ready.own_request(method, params), &Vec::new()).await?;
         call.outcome().await.or_else(Failure::into_outcome)
     }
@@ -173,6 +176,7 @@ impl Supervised for Instance {
     async fn connected(self: Arc<Self>, ready: &Arc<Ready>) {
         *self.handshake.lock() = Some(ready.handshake.clone());
         self.attribution.lock().forget_users();
+        self.followers.forget_calls();
         self.recheck_lists(ready);
         self.restock(ready);
         self.reconcile(ready).await;

@@ -52,6 +52,15 @@ impl Instance {
         }
     }
 
+    /// Ends the process or connection. Another follows at once if subscribers depend on it.
+    pub fn start_afresh(self: &Arc<Self>) {
+        self.upstream.put_to_sleep();
+        if !self.audience.uris().is_empty() {
+            let instance = self.clone();
+            tokio::spawn(async move { instance.subscribe().await.is_ok() });
+        }
+    }
+
     /// Wakes the server, and subscribes to all that the audience wants.
     pub async fn subscribe(self: &Arc<Self>) -> Result<Refusals, Failure> {
         let _hold = self.upstream.hold();

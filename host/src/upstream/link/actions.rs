@@ -151,6 +151,8 @@ impl Link {
         if status.is_none() {
             return Failure::Unavailable(reason);
         }
+        // A server that refuses credentials may quote them.
+        let body = self.spec.log.redact(&String::from_utf8_lossy(&body));
         let error = match protocol::parse(body.into()) {
             Ok(Parsed::One(Message::Response(Response { outcome: Err(error), .. }))) => {
                 Some(Box::new(error))
