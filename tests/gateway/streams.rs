@@ -215,7 +215,8 @@ async fn a_batch_from_a_server_is_taken_apart() {
 async fn a_finished_stream_with_nothing_left_tells_the_client_not_to_come_back() {
     let host = notes(&[], json!({})).await;
     let client = host.client("notes").connect(Wire::Http).await;
-    let call = request(90, "tools/call", with_progress("slow", json!({"steps": 1, "stepMs": 1}), 1));
+    let call =
+        request(90, "tools/call", with_progress("slow", json!({"steps": 1, "stepMs": 1}), 1));
     let events = client.post(call).send().await.unwrap().text().await.unwrap();
     let last_id = events.lines().filter_map(|line| line.strip_prefix("id: ")).next_back().unwrap();
     let resumed = client.http(Method::GET).header("last-event-id", last_id).send().await.unwrap();

@@ -10,7 +10,7 @@ use crate::text::one_line;
 
 wasmtime::component::bindgen!({ world: "plugin" });
 
-use mcpbay::plugin::host::{self, Level};
+use self::mcpbay::plugin::host::{self, Level};
 
 const MAX_RANDOM_BYTES: u32 = 65_536;
 const LOG_LINES_A_SECOND: u32 = 50;

@@ -19,6 +19,9 @@ use crate::server_log::ServerLog;
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 /// A remote server that just failed is not tried again sooner, however many clients call.
 const COOL_DOWN: Duration = Duration::from_millis(250);
+/// A remote server whose connections keep ending this soon is as good as down.
+const BRIEF: Duration = Duration::from_secs(2);
+const MAX_BRIEF_IN_A_ROW: u32 = 4;
 const IDLE_CHECKS: u32 = 4;
 
 pub struct UpstreamSpec {
@@ -215,7 +218,8 @@ impl Upstream {
 
     async fn supervise(self: Arc<Self>, run: CancellationToken) {
         let Some(_turn) = run.run_until_cancelled(self.turn.lock()).await else { return };
-        let (mut policy, mut failures_in_a_row) = (RestartPolicy::default(), 0);
+        let (mut policy, mut failures_in_a_row, mut brief_in_a_row) =
+            (RestartPolicy::default(), 0, 0);
         let observer: Weak<dyn Observer> = self.owner.clone();
         loop {
             let Some(started) = run.run_until_cancelled(establish(&self.spec, &observer)).await
@@ -227,13 +231,15 @@ impl Upstream {
                 Err(failure) => failure,
                 Ok(ready) => match self.serve(Arc::new(ready), &run).await {
                     Ending::Slept | Ending::Dismissed => return,
-                    Ending::Expired if since.elapsed() > COOL_DOWN => continue,
                     Ending::Expired => Failure::NotSent,
                     Ending::Broke(failure) => failure,
                 },
             };
-            let has_lasted = has_connected && since.elapsed() > COOL_DOWN;
-            failures_in_a_row = if has_lasted { 0 } else { failures_in_a_row + 1 };
+            if has_connected {
+                brief_in_a_row = if since.elapsed() < BRIEF { brief_in_a_row + 1 } else { 0 };
+            }
+            let has_worked = has_connected && brief_in_a_row <= MAX_BRIEF_IN_A_ROW;
+            failures_in_a_row = if has_worked { 0 } else { failures_in_a_row + 1 };
             let (phase, retry_after) = if self.spec.is_remote {
                 self.after_remote_failure(failure, failures_in_a_row)
             } else {
@@ -271,7 +277,9 @@ impl Upstream {
     fn after_remote_failure(&self, failure: Failure, in_a_row: usize) -> (Phase, Option<Duration>) {
         if in_a_row == 0 {
             tracing::info!(server = &*self.spec.name, "connecting again: {failure}");
-            return (Phase::Restarting(failure), Some(COOL_DOWN));
+            let delay =
+                if matches!(failure, Failure::NotSent) { Duration::ZERO } else { COOL_DOWN };
+            return (Phase::Restarting(failure), Some(delay));
         }
         let is_wanted = self.spec.health_checks.is_some() || self.holds.load(SeqCst) > 0;
         let longest = self.spec.health_checks.unwrap_or(self.spec.idle_timeout);
