@@ -250,11 +250,17 @@ async fn a_call_that_lacks_a_scope_asks_for_a_step_up() {
 #[tokio::test]
 async fn a_team_has_a_login_of_its_own() {
     let provider = Provider::start().await;
-    let (host, _) = logged_in(&provider, json!({"teams": ["default", "sales"]})).await;
+    let (host, client) = logged_in(&provider, json!({"teams": ["default", "sales"]})).await;
+    let session = async || client.json("whoami", json!({})).await["session"].clone();
+    let first_session = session().await;
     let sales = format!("{LOGIN_PATH}?team=sales");
     assert_eq!(host.api_json(&sales).await["state"], "not-authorized");
     let url = host.cli(&["server", "authorize", "notes", "--team", "sales", "--no-wait"]).await;
     complete(url.success().trim()).await;
+    assert!(
+        first_session.is_string() && session().await == first_session,
+        "the other team is left alone"
+    );
     host.cli(&["server", "logout", "notes"]).await.success();
     assert_eq!(host.api_json(&sales).await["state"], "authorized");
     let stranger = host.cli(&["server", "authorize", "notes", "--team", "legal"]).await;

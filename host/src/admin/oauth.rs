@@ -71,8 +71,9 @@ pub fn routes() -> Vec<Route> {
             "logOut",
             "Forget a login, and revoke its tokens",
             async |call: Call, owner: LoginOwner| {
-                let revoked = find(&call, &owner).await?.log_out().await?;
-                call.admin.catalog.recheck(&call.subject).await;
+                let login = find(&call, &owner).await?;
+                let revoked = login.log_out().await?;
+                call.admin.catalog.recheck(&call.subject, &login).await;
                 Ok(Json(LoggedOut { revoked }))
             },
         ),
@@ -86,7 +87,8 @@ pub async fn open_page(admin: &Admin, path: &str, query: &str) -> Option<Respons
             let finished = admin.catalog.credentials().finish(query).await;
             if let Some(finished) = finished.as_ref().filter(|finished| finished.outcome.is_ok()) {
                 let (catalog, id) = (admin.catalog.clone(), finished.server_id.clone());
-                let recheck = tokio::spawn(async move { catalog.recheck(&id).await });
+                let login = finished.login.clone();
+                let recheck = tokio::spawn(async move { catalog.recheck(&id, &login).await });
                 // The server's status is right by the time of the page, unless the server is slow.
                 let _ = tokio::time::timeout(Duration::from_secs(5), recheck).await;
             }
@@ -113,7 +115,7 @@ async fn authorize(call: Call, owner: LoginOwner) -> Result<Json<LoginStatus>, R
     let url = login.begin(callback(admin.public_url.as_ref(), admin.address)).await;
     let refuse = |error| Refusal::Failed(format!("cannot log in to `{}`: {error:#}", call.subject));
     if url.map_err(refuse)?.is_none() {
-        admin.catalog.recheck(&call.subject).await;
+        admin.catalog.recheck(&call.subject, &login).await;
     }
     status(&login).await
 }

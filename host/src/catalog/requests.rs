@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::entry::Entry;
 use super::records::{HISTORIES, History, MEMORIES, SERVERS};
 use super::{Action, Catalog, Operation, Refusal, Ticket};
-use crate::credentials::Logins;
+use crate::credentials::{Login, Logins};
 use crate::definition::Definition;
 use crate::policy::Pins;
 use crate::store::Batch;
@@ -56,11 +56,11 @@ impl Catalog {
     }
 
     /// Makes the handshake again, now that a login has come or gone.
-    pub async fn recheck(&self, id: &str) {
+    pub async fn recheck(&self, id: &str, login: &Login) {
         if let Some(version) = self.find(id).ok().and_then(|entry| entry.version()) {
-            version.server.forgive();
+            login.tenant.get().inspect(|tenant| version.server.reconnect(tenant));
             // The status tells how it went.
-            let _ = version.server.restart().await;
+            let _ = version.server.verify().await;
         }
     }
 

@@ -25,6 +25,7 @@ pub struct Callback {
 
 /// A flow that has had its callback.
 pub struct Finished {
+    pub login: Arc<Login>,
     pub server_id: String,
     pub server_name: String,
     pub outcome: anyhow::Result<()>,
@@ -171,6 +172,7 @@ pub(super) async fn finish(logins: Vec<Arc<Login>>, query: &str) -> Option<Finis
             *attempt = error.map_or(Attempt::None, Attempt::Failed);
         }
         Finished {
+            login: login.clone(),
             server_id: login.server.id.clone(),
             server_name: login.server.name.clone(),
             outcome: outcome.map_err(|failure| login.error(&failure)),

@@ -1,6 +1,6 @@
 //! One team's or caller's login to one server, as connections and operators see it.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -18,6 +18,7 @@ use super::lease::now;
 use super::server::Server;
 use crate::authorizer::{Authorizer, Denied};
 use crate::plugin::auth::{Challenge, Failure};
+use crate::upstream::Tenant;
 
 /// Timers stand still while the machine sleeps, so the wall clock is read at least this often.
 const LONGEST_NAP: Duration = Duration::from_secs(60);
@@ -25,6 +26,8 @@ const LONGEST_NAP: Duration = Duration::from_secs(60);
 pub struct Login {
     pub(super) server: Arc<Server>,
     pub(super) key: String,
+    /// Whose login it is, in the host.
+    pub tenant: OnceLock<Tenant>,
     /// How an operator starts this login.
     pub(super) remedy: String,
     pub(super) memory: Arc<tokio::sync::Mutex<Memory>>,
@@ -79,6 +82,7 @@ impl Login {
         let login = Arc::new_cyclic(|me| Self {
             server,
             key,
+            tenant: OnceLock::new(),
             remedy,
             memory: Arc::default(),
             attempt: Mutex::default(),

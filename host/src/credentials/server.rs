@@ -18,6 +18,7 @@ use super::{AuthSettings, Login, OAuthSettings, Vault};
 use crate::definition::DEFAULT_TEAM;
 use crate::plugin::Plugins;
 use crate::server_log::ServerLog;
+use crate::upstream::Tenant;
 
 /// A remote server, with its `${NAME}` references resolved.
 pub struct Protected<'a> {
@@ -98,7 +99,10 @@ impl Logins {
         let flags = named.clone().filter(|flag| *flag != ("team", DEFAULT_TEAM));
         let flags: String = flags.map(|(flag, value)| format!(" --{flag} {value}")).collect();
         let remedy = format!("run `mcpbay server authorize {}{flags}`", self.server.id);
-        self.named(&Serializer::new(String::new()).extend_pairs(named).finish(), &remedy)
+        let login =
+            self.named(&Serializer::new(String::new()).extend_pairs(named).finish(), &remedy);
+        login.tenant.get_or_init(|| Tenant { team: team.into(), caller: caller.map(Into::into) });
+        login
     }
 
     /// The login that is filed under `name`. Errors that call for a person end in `remedy`.
