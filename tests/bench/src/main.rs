@@ -2,6 +2,9 @@
 
 mod bridge; // Rows that measure `connect` and its peer.
 mod calls; // Rows that measure a steady load.
+#[path = "../../docker/bed/mod.rs"]
+#[expect(dead_code, reason = "the tests use more of it")]
+mod docker; // A real engine.
 mod echo; // The server behind every gateway.
 mod figures;
 mod footprint; // Rows that measure memory and start-up.

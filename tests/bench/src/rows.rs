@@ -4,10 +4,12 @@ use crate::bridge::{self, Bridge};
 use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
-use crate::gateway::Gateway::{self, Aggregate, Direct, McpProxy, Mcpbay, Nginx, Supergateway};
+use crate::gateway::Gateway::{
+    self, Aggregate, Direct, Docker, McpProxy, Mcpbay, Nginx, Supergateway,
+};
 use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
-use crate::wake::{self, RealServer};
+use crate::wake::{self, Place, RealServer};
 use crate::{importing, listing};
 
 pub struct Row {
@@ -19,7 +21,7 @@ pub struct Row {
 pub enum Work {
     Calls(Calls),
     Footprint(Probe),
-    Wake(RealServer),
+    Wake(RealServer, Place),
     Import,
     Bridge(Bridge),
     /// Over this many servers.
@@ -47,6 +49,7 @@ pub fn all() -> Vec<Row> {
         calls("supergateway 32x100B", Supergateway, Http, Server::Stdio, SMALL,  vec![]),
         calls("nginx 32x100B",        Nginx,        Http, Server::Http,  SMALL,  vec![]),
         calls("stdio 32x100B",        Mcpbay,       Http, Server::Stdio, SMALL,  [peers, beside(&["nginx 32x100B"], 1.1, 1.3)].concat()),
+        calls("docker 32x100B",       Docker,       Http, Server::Stdio, SMALL,  like_stdio()),
         calls("remote 32x100B",       Mcpbay,       Http, Server::Http,  SMALL,  beside(&["nginx 32x100B"], 0.7, 1.8)),
 
         calls("direct 4x1MB",         Direct,       Http, Server::Http,  LARGE,  vec![]),
@@ -88,8 +91,10 @@ pub fn all() -> Vec<Row> {
         probe("footprint of a busy neighbour",    Probe::BusyNeighbour,             vec![at_most(footprint::P99_BESIDE, 10.0)]),
         probe("footprint after a soak",           Probe::Soak,                      vec![at_most(footprint::MORE, 2.0)]),
 
-        waking("wake server-everything", RealServer::Everything),
-        waking("wake mcp-server-time",   RealServer::Time),
+        waking("wake server-everything", RealServer::Everything, Place::Process),
+        waking("wake mcp-server-time",   RealServer::Time,       Place::Process),
+        waking("wake server-everything in docker", RealServer::Everything, Place::Container),
+        waking("wake mcp-server-time in docker",   RealServer::Time,       Place::Container),
 
         Row { name: "import", work: Work::Import, targets: vec![at_most(importing::RATIO, 12.0)] },
         bridging("mcp-remote", Bridge::McpRemote, vec![]),
@@ -116,10 +121,10 @@ fn probe(name: &'static str, probe: Probe, targets: Vec<Target>) -> Row {
     Row { name, work: Work::Footprint(probe), targets }
 }
 
-fn waking(name: &'static str, server: RealServer) -> Row {
+fn waking(name: &'static str, server: RealServer, place: Place) -> Row {
     Row {
         name,
-        work: Work::Wake(server),
+        work: Work::Wake(server, place),
         targets: vec![at_most(wake::RATIO, 1.2), at_most(wake::BY_LISTING, 0.0)],
     }
 }

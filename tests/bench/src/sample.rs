@@ -48,10 +48,10 @@ impl Order {
             match row.context("no such row")?.work {
                 Work::Calls(calls) => calls.measure(settings).await,
                 Work::Footprint(probe) => probe.measure(settings).await,
+                Work::Wake(server, place) => server.measure(place, settings).await,
                 Work::Import => crate::importing::measure(settings),
                 Work::Bridge(bridge) => bridge.measure(settings).await,
                 Work::Listing(servers) => crate::listing::measure(servers, settings).await,
-                Work::Wake(server) => server.measure(settings).await,
             }
         };
         let limit = LIMIT + 2 * settings.duration;

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mcpbay_tests::{Host, tools};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use crate::docker::{Engine, images};
 use crate::figures::{Figures, millis};
 use crate::gateway::mcpbay;
 use crate::load::{Client, Dialect};
@@ -23,6 +24,12 @@ pub enum RealServer {
     Time,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Process,
+    Container,
+}
+
 /// One release of a server, both as an operator writes it and as a bare process.
 struct Subject {
     entry: Value,
@@ -33,11 +40,21 @@ struct Subject {
 }
 
 impl RealServer {
-    pub async fn measure(self, settings: &Settings) -> Result<Figures> {
+    pub async fn measure(self, place: Place, settings: &Settings) -> Result<Figures> {
         let mut subject = self.install();
         subject.entry["idleTimeout"] = json!(1);
-        let launch = mcpbay::launch(json!({NAME: subject.entry}), settings)?;
+        let mut launch = mcpbay::launch(json!({NAME: subject.entry}), settings)?;
+        let engine = (place == Place::Container).then(|| match self {
+            Self::Everything => images::with_node(),
+            Self::Time => images::with_python(),
+        });
+        if let Some(engine) = &engine {
+            launch = engine.serve(launch);
+        }
         let host = mcpbay::Logged(launch.env("PATH", tools::path()).start().await);
+        if let Some(engine) = &engine {
+            subject.direct = docker_run(engine, &host.server(NAME).await["install"])?;
+        }
         // The first of each brings the server's files into the page cache.
         let (mut woken, mut direct) = Default::default();
         let mut woken_by_listing = 0.0;
@@ -89,6 +106,15 @@ async fn is_woken_by_listing(host: &Host) -> Result<bool> {
     client.request("tools/list", json!({})).await?;
     client.close().await?;
     Ok(host.server(NAME).await["status"] != "sleeping")
+}
+
+/// The install's own image and entry point, started as a user of `docker` would start them.
+fn docker_run(engine: &Engine, install: &Value) -> Result<Command> {
+    let mut command = Command::from(engine.command());
+    command.args(["run", "--rm", "--interactive", "--network=host"]);
+    command.arg(install["image"].as_str().context("the server has no image")?);
+    command.args(serde_json::from_value::<Vec<String>>(install["entry"]["argv"].clone())?);
+    Ok(command)
 }
 
 impl Subject {

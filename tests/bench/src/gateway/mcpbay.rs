@@ -8,6 +8,7 @@ use mcpbay_tests::host::Launch;
 use serde_json::{Value, json};
 
 use crate::Settings;
+use crate::docker::{Engine, images};
 use crate::echo::{Remote, Server};
 use crate::load::{Dialect, Endpoint};
 
@@ -61,6 +62,13 @@ pub async fn serve_echo(
         None => command_entry(server)?,
     };
     serve(json!({ECHO: entry}), settings).await
+}
+
+pub async fn serve_echo_in_container(server: Server, settings: &Settings) -> Result<Logged> {
+    let (engine, (program, arguments)) = (Engine::shared(), server.command_line()?);
+    let image = images::of_program(&engine, program.as_ref(), &[]);
+    let launch = launch(json!({ECHO: {"image": image, "args": arguments}}), settings)?;
+    Ok(Logged(engine.serve(launch).start().await))
 }
 
 /// The `mcpServers` entry of a stdio echo server.

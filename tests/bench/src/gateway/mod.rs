@@ -26,6 +26,8 @@ pub enum Gateway {
     Mcpbay,
     /// The same, through its endpoint for all servers.
     Aggregate,
+    /// mcpbay, with its server in a container.
+    Docker,
     Nginx,
     McpProxy,
     Supergateway,
@@ -80,6 +82,10 @@ impl Gateway {
             (Self::Aggregate, _) => {
                 let host = mcpbay::serve_echo(server, remote.as_ref(), settings).await?;
                 (mcpbay::aggregate_endpoint(&host, dialect)?, Program::Host(host))
+            }
+            (Self::Docker, None) => {
+                let host = mcpbay::serve_echo_in_container(server, settings).await?;
+                (mcpbay::endpoint(&host, mcpbay::ECHO, dialect)?, Program::Host(host))
             }
             (Self::Direct, Some(remote)) => (plain(remote.address, server.path()), Program::None),
             (Self::Nginx, Some(remote)) => peer(nginx::start(remote.address).await?, server.path()),
