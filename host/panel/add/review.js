@@ -1,0 +1,76 @@
+// The last look at what was pasted or found, before it is installed.
+
+import { api } from "../api.js";
+import { showProgress } from "../servers/progress.js";
+import { secretFields } from "../servers/secrets.js";
+import { folded } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { checkbox, field, form, input } from "../ui/forms.js";
+import { refresh } from "../ui/loading.js";
+import { notice, sentence, toast } from "../ui/notices.js";
+import { counted } from "../ui/text.js";
+import { definitionFields } from "./fields.js";
+import { joinWords } from "./words.js";
+
+/** @typedef {ReturnType<typeof secretFields>} SecretFields */
+
+/** @type {(preview: Preview, close: () => void) => Promise<Child>} */
+export async function review({ servers, problems, warnings }, close) {
+  /** @type {Secret[]} */
+  const stored = await api.get("/secrets");
+  const needs = [...new Set(servers.flatMap((server) => server.needs))];
+  const known = needs.filter((name) => stored.some((secret) => secret.name === name && secret.isSet && !secret.team));
+  const secrets = secretFields(needs.filter((name) => !known.includes(name)));
+  const cautions = [...warnings, ...known.map((name) => `it will be given your stored secret ${name}`)];
+  const definitions = servers.map((server) => server.definition);
+  return [
+    problems.length > 0 && notice("bad", problems.map(sentence)),
+    cautions.length > 0 && notice("warn", cautions.map(sentence)),
+    definitions.length === 1 && installOne(definitions[0], close, secrets),
+    definitions.length > 1 && installMany(definitions, close, secrets),
+  ];
+}
+
+/** @type {(definition: Definition, close: () => void, secrets?: SecretFields) => HTMLElement} */
+export function installOne(definition, close, secrets) {
+  const id = input("", { placeholder: "from the name" });
+  const fields = definitionFields(definition, field("Id", id, "For commands and the API. It never changes."));
+  async function install() {
+    const request = { definition: fields.read(), id: id.value.trim() || undefined, wait: false };
+    await secrets?.save();
+    const server = await api.post("/servers", request);
+    close();
+    showProgress(server.id);
+    refresh();
+  }
+  return form("Install", install, secrets?.elements, fields.elements);
+}
+
+/** @type {(definitions: Definition[], close: () => void, secrets: SecretFields) => HTMLElement} */
+function installMany(definitions, close, secrets) {
+  const entries = definitions.map((definition) => {
+    const target = definition.url ?? definition.image ?? joinWords(definition.command);
+    const [box, label] = checkbox([h("strong", {}, definition.name), " ", h("code", {}, target)], true);
+    const fields = definitionFields(definition);
+    const settings = Object.assign(folded("Settings", fields.elements), { open: fields.isUnusual });
+    return { box, fields, element: h("div.box.stack.tight", {}, label, settings) };
+  });
+  async function install() {
+    const servers = entries.filter(({ box }) => box.checked).map(({ fields }) => fields.read());
+    if (servers.length === 0) throw new Error("pick at least one server");
+    await secrets.save();
+    /** @type {{name: string, outcome: string, problem?: string}[]} */
+    const results = await api.post("/import", { servers });
+    const clashes = results.filter(({ problem }) => problem).map(({ name, problem }) => `${name}: ${problem}`);
+    if (clashes.length > 0) throw new Error(`nothing was added.\n${clashes.join("\n")}`);
+    close();
+    toast(`Added ${counted(results.filter(({ outcome }) => outcome === "added").length, "server")}`);
+    refresh();
+  }
+  return form(
+    "Install selected",
+    install,
+    entries.map(({ element }) => element),
+    secrets.elements,
+  );
+}

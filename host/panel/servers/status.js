@@ -1,0 +1,69 @@
+// How a server stands, in words.
+
+import { button } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { badge, notice, sentence } from "../ui/notices.js";
+import { counted } from "../ui/text.js";
+import { act } from "./actions.js";
+import { authorize } from "./login.js";
+import { askForSecrets } from "./secrets.js";
+
+/** @type {Record<string, import("../ui/notices.js").Tone>} */
+const TONES = {
+  running: "good",
+  installing: "busy",
+  starting: "busy",
+  restarting: "warn",
+  "needs-authorization": "warn",
+  failed: "bad",
+};
+
+/** @type {(server: Server) => boolean} */
+export const isServing = ({ status }) => status === "running" || status === "sleeping";
+
+/** @type {(server: Server) => Child} */
+export const statusBadges = (server) => [
+  badge(TONES[server.status] ?? "plain", server.status === "added" ? "not installed" : server.status),
+  server.operation && TONES[server.status] !== "busy" && badge("busy", `${server.operation} under way`),
+];
+
+/** @type {(server: Server) => string} */
+export function summary({ definition, install, tools }) {
+  const kind = { command: "Command", image: "Image", remote: "Remote" }[definition.kind];
+  const runtime = definition.kind === "remote" ? definition.transport : install?.runtime;
+  return [kind, runtime, tools !== undefined && counted(tools, "tool")].filter(Boolean).join(" · ");
+}
+
+/**
+ * What is wrong, each with the way out.
+ * @type {(server: Server) => Child}
+ */
+export function troubles(server) {
+  const [cause, output] = server.error?.split("; its last output: ") ?? [];
+  const { status, missingSecrets } = server;
+  const now =
+    status === "needs-authorization"
+      ? notice(
+          "warn",
+          h("p", {}, "This server needs a login."),
+          button("Authorize", () => authorize(server)),
+        )
+      : missingSecrets.length > 0
+        ? notice(
+            "warn",
+            h("p", {}, `It waits for ${missingSecrets.join(", ")}.`),
+            button("Set secrets", () => askForSecrets(missingSecrets)),
+          )
+        : cause &&
+          notice(
+            status === "failed" ? "bad" : "warn",
+            sentence(cause),
+            output && h("pre", { tabIndex: 0 }, output.replaceAll(" | ", "\n")),
+            status === "failed" && button("Try again", () => act(server, "restart")),
+          );
+  const past = [server.fileError, server.operationError !== server.error && server.operationError];
+  return [now, past.map((problem) => problem && notice("warn", sentence(problem)))];
+}
+
+/** @type {(server: Server) => Child} */
+export const origin = ({ file }) => file && h("p.hint", {}, "Read-only here; change it in ", h("code", {}, file));

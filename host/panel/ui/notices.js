@@ -1,0 +1,37 @@
+// Telling the operator how things stand.
+
+import { h } from "./dom.js";
+import { capitalized, messageOf } from "./text.js";
+
+/** @typedef {"good" | "warn" | "bad" | "busy" | "plain"} Tone */
+
+/** @type {(tone: Tone, text: string) => HTMLElement} */
+export const badge = (tone, text) => h(`span.badge.${tone}`, {}, capitalized(text.replaceAll("-", " ")));
+
+/** @type {(tone: Tone, ...content: Child[]) => HTMLElement} */
+export const notice = (tone, ...content) => h(`div.notice.${tone}`, {}, content);
+
+/**
+ * One of the host's messages, which put names and commands in backticks.
+ * @type {(message: unknown) => HTMLElement}
+ */
+export const sentence = (message) =>
+  h(
+    "p",
+    {},
+    messageOf(message)
+      .split(/`([^`]+)`/)
+      .map((part, at) => (at % 2 ? h("code", {}, part) : part)),
+  );
+
+/** @type {(error: unknown, ...more: Child[]) => HTMLElement} */
+export const failure = (error, ...more) => h("div.notice.bad", { role: "alert" }, sentence(error), more);
+
+/** @type {(text: string, tone?: Tone) => void} */
+export function toast(text, tone = "plain") {
+  const element = h(`div.toast.${tone}`, { popover: "manual", onclick: () => element.remove() }, text);
+  // As a popover, it shows above an open dialog.
+  document.getElementById("toasts")?.replaceChildren(element);
+  element.showPopover();
+  setTimeout(() => element.remove(), tone === "bad" ? 15_000 : 3000);
+}
