@@ -16,6 +16,7 @@ pub mod edge;
 pub mod heap;
 pub mod import;
 pub mod observe;
+pub mod panel;
 pub mod plugin;
 pub mod policy;
 pub mod protocol;

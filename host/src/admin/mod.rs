@@ -9,8 +9,11 @@ mod openapi;
 mod reply;
 mod route;
 mod routes;
+mod setup;
+mod sources;
 mod teams;
 mod tools;
+mod trials;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -29,6 +32,7 @@ pub use messages::*;
 pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
+pub use setup::Setup;
 pub use teams::TeamRequest;
 pub use tools::Approval;
 
@@ -50,6 +54,7 @@ pub struct Admin {
     client_key: String,
     address: SocketAddr,
     public_url: Option<Url>,
+    setup: Arc<Setup>,
     routes: Arc<[Route]>,
 }
 
@@ -84,6 +89,7 @@ impl Admin {
         client_key: String,
         address: SocketAddr,
         public_url: Option<Url>,
+        setup: Setup,
     ) -> Self {
         Self {
             catalog,
@@ -92,6 +98,7 @@ impl Admin {
             client_key,
             address,
             public_url,
+            setup: Arc::new(setup),
             routes: routes::all().into(),
         }
     }

@@ -23,6 +23,9 @@ pub fn all() -> Vec<Route> {
         teams::routes(),
         keys::routes(),
         audit::routes(),
+        super::sources::routes(),
+        super::trials::routes(),
+        super::setup::routes(),
         host(),
     ]
     .into_iter()

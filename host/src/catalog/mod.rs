@@ -14,6 +14,7 @@ mod reload; // Following the served files.
 mod requests; // What an operator can ask of a server, and when.
 mod secrets;
 mod transitions; // What each operation does.
+mod trial; // The operator's own requests to a server.
 mod version; // From a definition to a server that answers.
 mod view;
 
@@ -126,6 +127,10 @@ impl Catalog {
         let versions = Vec::from_iter(self.all().iter().filter_map(|entry| entry.close()));
         join_all(versions.iter().map(|version| version.server.stop())).await;
         self.credentials.settle().await;
+    }
+
+    pub fn plugins(&self) -> &Plugins {
+        &self.plugins
     }
 
     pub fn credentials(&self) -> &Arc<Credentials> {

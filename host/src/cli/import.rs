@@ -43,7 +43,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if args.dry_run {
         foresee_clashes(&mut imported);
     }
-    imported.warnings.extend(imported.servers.iter().filter_map(far_reaching_rights));
+    imported.warnings.extend(imported.servers.iter().filter_map(import::far_reaching_rights));
     imported.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     imported.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
     let is_whole = imported.problems.is_empty();
@@ -88,19 +88,6 @@ fn foresee_clashes(imported: &mut Imported) {
             format!("an earlier entry has the prefix `{}`; set another `prefix`", server.prefix());
         imported.problems.push(Note { server: Some(server.name), message });
     }
-}
-
-/// A snippet from anywhere can hold our own settings.
-fn far_reaching_rights(server: &Definition) -> Option<Note> {
-    let runtime = &server.settings.runtime;
-    let message = if runtime.is_unconfined() {
-        "it is `unconfined`, so it runs with all the rights of the host's user"
-    } else if runtime.mounts.iter().flatten().any(|mount| mount.source.ends_with("docker.sock")) {
-        "it mounts the Docker socket, which gives it control of this machine"
-    } else {
-        return None;
-    };
-    Some(Note { server: Some(server.name.clone()), message: message.to_owned() })
 }
 
 /// Only a dry run's JSON shows secrets.

@@ -1,6 +1,6 @@
 //! `mcpbay serve`
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,13 +10,15 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Options;
 use crate::access::{Access, OidcOptions};
-use crate::admin::Admin;
+use crate::admin::{Admin, Setup};
 use crate::broker::Broker;
 use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
 use crate::definition::DEFAULT_TEAM;
-use crate::edge::{self, EdgeOptions};
+use crate::edge::{self, EdgeOptions, Keys};
 use crate::import::ImporterOptions;
+use crate::import::registry::RegistryOptions;
 use crate::observe::{ObserveOptions, Observer};
+use crate::panel::Panel;
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
 use crate::store::Store;
 
@@ -36,6 +38,8 @@ pub struct Args {
     #[command(flatten)]
     importers: ImporterOptions,
     #[command(flatten)]
+    registry: RegistryOptions,
+    #[command(flatten)]
     oidc: OidcOptions,
     #[command(flatten)]
     observe: ObserveOptions,
@@ -47,6 +51,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let store = Store::open(&data_dir)?;
     let plugins = Arc::new(options.load_plugins()?);
     std::fs::create_dir_all(plugins.folder()).context("cannot make the plugin folder")?;
+    let is_first_start = args.edge.admin_key.is_none() && !data_dir.join(Keys::ADMIN_FILE).exists();
     let listener = edge::bind(args.edge.clone(), &data_dir).await?;
     ensure!(
         args.oidc.oidc_issuer.is_none()
@@ -78,6 +83,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let shown_key = (!args.edge.allow_anonymous).then_some(client_key.as_str());
     // A host whose output nobody reads serves all the same.
     let _ = greet(&listener.local_url(), &catalog.list(), shown_key);
+    let setup = Setup {
+        base_url: listener.base_url(),
+        runtime: args.runtime,
+        allow_anonymous: args.edge.allow_anonymous,
+        importers: args.importers,
+        registry: args.registry,
+    };
     let admin = Admin::new(
         catalog.clone(),
         access.clone(),
@@ -85,8 +97,11 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         client_key,
         listener.address(),
         args.edge.public_url,
+        setup,
     );
-    listener.serve(broker, access, observer.clone(), Arc::new(admin), stop, catalog.close()).await;
+    let panel = Panel::new(Arc::new(admin), listener.keys().admin_key(), listener.address().port());
+    let _ = offer_panel(&panel, &listener.base_url(), is_first_start);
+    listener.serve(broker, access, observer.clone(), Arc::new(panel), stop, catalog.close()).await;
     observer.flush().await;
     Ok(())
 }
@@ -117,6 +132,20 @@ fn first_signal() -> io::Result<impl Future<Output = ()>> {
         std::process::exit(130);
     });
     Ok(async { drop(stopped.await) })
+}
+
+/// A link that signs in does not belong in a service's log, once its operator has had one.
+fn offer_panel(panel: &Panel, url: &str, is_first_start: bool) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    if is_first_start || output.is_terminal() {
+        let link = panel.one_time_link(url);
+        writeln!(
+            output,
+            "\nOpen the web panel with this link, once and within 15 minutes:\n\n  {link}"
+        )
+    } else {
+        writeln!(output, "\nThe web panel is at {url}/")
+    }
 }
 
 fn greet(url: &str, servers: &[ServerView], key: Option<&str>) -> io::Result<()> {

@@ -52,6 +52,10 @@ impl Keys {
         &self.client.secret
     }
 
+    pub fn admin_key(&self) -> &str {
+        &self.admin.secret
+    }
+
     pub(super) fn caller_with(&self, token: &[u8]) -> Option<Caller> {
         let key = [&self.client, &self.admin].into_iter().find(|key| is_same(&key.secret, token));
         key.map(|key| key.caller.clone())

@@ -19,7 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use http::{Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode};
 use hyper::body::Incoming;
 
 use endpoint::{Endpoint, Transport};
@@ -39,6 +39,11 @@ use crate::protocol::{code, method};
 #[async_trait::async_trait]
 pub trait Site: Send + Sync {
     async fn handle(&self, request: Request<Incoming>) -> Response;
+
+    /// Whether a request comes from a browser that has signed in, and needs no key for `/api/`.
+    fn is_signed_in(&self, _headers: &HeaderMap) -> bool {
+        false
+    }
 }
 
 struct Edge {
@@ -90,7 +95,7 @@ impl Edge {
         if path == "/healthz" {
             return Ok(respond::text(StatusCode::OK, "ok\n"));
         }
-        if path.starts_with("/api/") {
+        if path.starts_with("/api/") && !self.site.is_signed_in(request.headers()) {
             self.require(request.headers(), Keys::opens_api)?;
         } else if path == "/metrics" {
             self.require(request.headers(), Keys::opens_metrics)?;

@@ -91,6 +91,19 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A snippet from anywhere can hold our own settings.
+pub fn far_reaching_rights(server: &Definition) -> Option<Note> {
+    let runtime = &server.settings.runtime;
+    let message = if runtime.is_unconfined() {
+        "it is `unconfined`, so it runs with all the rights of the host's user"
+    } else if runtime.mounts.iter().flatten().any(|mount| mount.source.ends_with("docker.sock")) {
+        "it mounts the Docker socket, which gives it control of this machine"
+    } else {
+        return None;
+    };
+    Some(Note { server: Some(server.name.clone()), message: message.to_owned() })
+}
+
 fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
     ensure!(bytes.len() <= MAX_BYTES, "it is larger than 10 MiB; import only its servers");
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);

@@ -27,7 +27,7 @@ pub struct RegistryOptions {
 }
 
 /// One result of a search.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Listing {
     pub name: String,
     pub version: String,

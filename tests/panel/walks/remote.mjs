@@ -1,0 +1,64 @@
+// A remote server that needs OAuth, against npm's oidc-provider, and another from a registry.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { MARKUP, start, walk } from "./bed.mjs";
+
+const open = await start(process.env.PANEL_FIXTURE, ["--listen", "127.0.0.1:0"], /(.+)\n/);
+const guarded = await start(process.execPath, [process.env.PANEL_PROVIDER, new URL(open).origin], /^(http.+)\n/m);
+const remotes = [{ type: "streamable-http", url: open }];
+const entry = { server: { name: "org.example/weather", version: "1.0.0", description: MARKUP, remotes } };
+const registry = createServer((request, response) => {
+  response.end(JSON.stringify(request.url.includes("/versions/") ? entry : { servers: [entry] }));
+});
+await once(registry.listen(0, "127.0.0.1").unref(), "listening");
+
+await walk(
+  { registry: `http://127.0.0.1:${registry.address().port}` },
+  async ({ page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
+    await press("Add MCP server");
+    await tab("Remote URL");
+    await type("Name", "tracker");
+    await type("URL", guarded);
+    await inspect("remote");
+    await press("Install");
+    await see("This server needs a login", dialog);
+    await dialog.getByRole("button", { name: "Authorize" }).waitFor();
+    await press("Later");
+
+    const opened = page.context().waitForEvent("page");
+    await press("Authorize", card("tracker"));
+    const provider = await opened;
+    await see("OAuth pending", card("tracker"));
+    await provider.locator("[name=login]").fill("tester");
+    assert.equal(await provider.evaluate(() => opener), null);
+    await provider.locator("[name=password]").fill("any");
+    await press("Sign-in", provider);
+    await press("Continue", provider);
+    await see("Logged in", provider);
+    await provider.close();
+    await see("OAuth authorized", card("tracker"));
+    await see("Running", card("tracker"));
+
+    await go("tracker");
+    await page.getByText("echo", { exact: true }).click();
+    await type("Arguments as JSON", '{"text": "through the login"}');
+    await press("Call tool");
+    await see("through the login", page.getByRole("region", { name: "Result of echo" }));
+    await choose("tracker", "Log out");
+    await press("Log out", dialog);
+    await see("This server needs a login");
+
+    await go("Servers");
+    await press("Add MCP server");
+    await tab("Catalog");
+    await type("Search the MCP Registry", "weather");
+    await press("Search");
+    await see(MARKUP);
+    await inspect("catalog");
+    await press("Choose org.example/weather");
+    await press("Install");
+    await see("is ready", dialog);
+  },
+);
