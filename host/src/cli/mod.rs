@@ -99,7 +99,9 @@ fn start(command: Command, options: &Options) -> Result<()> {
         Builder::new_current_thread()
     } else {
         start_log(options.log_level, None);
-        Builder::new_multi_thread()
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(worker_threads());
+        builder
     };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {
@@ -122,6 +124,11 @@ fn start(command: Command, options: &Options) -> Result<()> {
     // A read of standard input would otherwise keep the process alive.
     runtime.shutdown_background();
     outcome
+}
+
+/// The servers need cores too, and a thread more than there is work for only adds wake-ups.
+fn worker_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2))
 }
 
 /// Logs to standard error at `level`, and to `debug_log` in full.

@@ -34,6 +34,8 @@ const LAST_OUTPUT_TIME: Duration = Duration::from_millis(500);
 const MAX_FAULTS_IN_A_ROW: u32 = 3;
 /// After so many messages to the server, its own get a turn.
 const MAX_SENDS_IN_A_ROW: u32 = 64;
+/// After so many bytes from one server, the thread's other work gets a turn.
+const READ_BETWEEN_PAUSES: usize = 512 << 10;
 
 pub struct LinkSpec {
     pub plugin: Arc<Plugin>,
@@ -62,6 +64,7 @@ struct Link {
     saved: Option<Vec<u8>>,
     faults_in_a_row: u32,
     sends_in_a_row: u32,
+    read_since_pause: usize,
     /// Whether other tasks have had their chance to queue more before the next write.
     has_gathered: bool,
     /// Why the connection is over.
@@ -111,6 +114,7 @@ pub async fn spawn(
         saved: None,
         faults_in_a_row: 0,
         sends_in_a_row: 0,
+        read_since_pause: 0,
         has_gathered: false,
         ended: None,
     };
@@ -235,6 +239,11 @@ impl Link {
                     call,
                 )
                 .await;
+                self.read_since_pause += bytes.len();
+                if self.read_since_pause >= READ_BETWEEN_PAUSES {
+                    self.read_since_pause = 0;
+                    tokio::task::yield_now().await;
+                }
             }
             Arrival::Unreached { channel, failure } => {
                 *shared.trouble.lock() = Some(failure.clone());
