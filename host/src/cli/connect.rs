@@ -114,6 +114,7 @@ struct LoginArgs {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
+    crate::heap::configure();
     let connect = Connect::new(args.connect_options(options)?, options.load_plugins()?)?;
     let outcome = if args.logout {
         connect.log_out().await.map(|report| println!("{report}"))

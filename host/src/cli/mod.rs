@@ -73,7 +73,6 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    crate::heap::configure();
     let Cli { command, options } = Cli::parse();
     match start(command, &options) {
         Ok(()) => ExitCode::SUCCESS,

@@ -49,6 +49,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     raise_open_file_limit();
     let data_dir = options.data_dir()?;
     let store = Store::open(&data_dir)?;
+    // Not sooner: sled asks for 20 MB of zeroes that it never uses, which would become resident.
+    crate::heap::configure();
     let plugins = Arc::new(options.load_plugins()?);
     std::fs::create_dir_all(plugins.folder()).context("cannot make the plugin folder")?;
     let is_first_start = args.edge.admin_key.is_none() && !data_dir.join(Keys::ADMIN_FILE).exists();

@@ -176,6 +176,12 @@ pub fn project_of(script: &Path) -> Option<PathBuf> {
     let nearest_with = |names: &[&str]| {
         folders.clone().find(|folder| names.iter().any(|name| folder.join(name).exists()))
     };
+    // An installed package's dependencies lie beside it, even if it has some of its own.
+    if let Some(installed) =
+        folders.clone().filter(|folder| folder.ends_with("node_modules")).last()
+    {
+        return Some(installed.to_owned());
+    }
     // Packages are hoisted, so they may lie above the nearest manifest.
     let project = nearest_with(&["node_modules"]).or_else(|| nearest_with(&PROJECT_FILES));
     Some(project.or(folders.clone().next())?.to_owned())
@@ -223,4 +229,21 @@ fn checked(mount: &Mount, is_local: bool) -> Result<Mount> {
 
 pub fn text(path: &Path) -> Result<String> {
     Ok(path.to_str().with_context(|| format!("{path:?} is not UTF-8; rename it"))?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::project_of;
+
+    #[test]
+    fn a_script_in_an_installed_package_gets_the_packages_beside_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let installed = folder.path().join("node_modules");
+        let script = installed.join("@scope/server/index.js");
+        fs::create_dir_all(installed.join("@scope/server/node_modules/own")).unwrap();
+        fs::write(&script, "").unwrap();
+        assert_eq!(project_of(&script), Some(installed));
+    }
 }

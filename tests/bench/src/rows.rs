@@ -49,7 +49,7 @@ pub fn all() -> Vec<Row> {
         calls("supergateway 32x100B", Supergateway, Http, Server::Stdio, SMALL,  vec![]),
         calls("nginx 32x100B",        Nginx,        Http, Server::Http,  SMALL,  vec![]),
         calls("stdio 32x100B",        Mcpbay,       Http, Server::Stdio, SMALL,  [peers, beside(&["nginx 32x100B"], 1.1, 1.3)].concat()),
-        calls("docker 32x100B",       Docker,       Http, Server::Stdio, SMALL,  like_stdio()),
+        calls("docker 32x100B",       Docker,       Http, Server::Stdio, SMALL,  beside(&["nginx 32x100B"], 0.5, 1.5)),
         calls("remote 32x100B",       Mcpbay,       Http, Server::Http,  SMALL,  beside(&["nginx 32x100B"], 0.7, 1.8)),
 
         calls("direct 4x1MB",         Direct,       Http, Server::Http,  LARGE,  vec![]),

@@ -1,5 +1,8 @@
 //! One connected client: a Streamable HTTP session, an HTTP+SSE stream, or standard streams.
 
+mod asking;
+mod seating;
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Poll;
@@ -8,20 +11,19 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::asks::{Asker, Asks};
+use super::asks::Asks;
 use super::legacy::LegacyRequest;
 use super::members::Members;
 use super::streams::Streams;
 use super::{ModernRequest, Sessions};
-use crate::broker::instance::{Bound, Listener, Seated};
-use crate::broker::pool::Client;
+use crate::broker::instance::{Listener, Seated};
 use crate::broker::{Caller, Outbox, Route, Server, gate};
 use crate::protocol::{
-    Era, Json, LogLevel, Message, Notification, Object, Request, Response, Revision, RpcError,
-    capabilities, code, method, modern,
+    Era, Json, LogLevel, Message, Notification, Request, Response, Revision, RpcError, code,
+    method, modern,
 };
 use crate::text::random_token;
-use crate::upstream::{Ask, Cancellation, Failure, Hold, Phase};
+use crate::upstream::{Cancellation, Hold, Phase};
 
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
 
@@ -247,90 +249,6 @@ impl Session {
         }
     }
 
-    pub(super) fn client<'a>(self: &'a Arc<Self>, profile: &'a Profile) -> Client<'a> {
-        let (capabilities, info) = (&profile.capabilities, profile.info.as_ref());
-        Client { caller: &self.caller, session: Some(self), capabilities, info }
-    }
-
-    /// Finds the instance that serves this session now, and takes its subscriptions there.
-    pub(super) async fn bind(
-        self: &Arc<Self>,
-        profile: &Profile,
-        will_act: bool,
-    ) -> Result<Bound, Failure> {
-        let bound = self.route.bind(&self.client(profile)).await?;
-        let (left, log_level) = {
-            let state = &mut *self.state.lock();
-            let stays =
-                state.seated.as_ref().is_some_and(|it| Arc::ptr_eq(&it.instance, &bound.instance));
-            if state.is_closed {
-                return Ok(bound);
-            }
-            if !stays || will_act && state.hold.is_none() {
-                state.hold = will_act.then(|| bound.instance.upstream.hold());
-            }
-            if stays {
-                return Ok(bound);
-            }
-            (state.seated.replace(Seated::new(&bound.instance, &self.listener)), state.log_level)
-        };
-        if left.is_some() {
-            self.listener.announce_lists(&bound.handshake);
-        }
-        drop(left);
-        Box::pin(self.settle(&bound, log_level)).await;
-        Ok(bound)
-    }
-
-    async fn settle(&self, bound: &Bound, log_level: Option<LogLevel>) {
-        if let Some(level) = log_level {
-            bound.instance.want_logs(level).await;
-        }
-        if !self.listener.uris.lock().is_empty() {
-            let _ = bound.instance.subscribe().await;
-        } else if bound.handshake.era == Era::Modern {
-            bound.instance.reconcile_if_running().await;
-        }
-    }
-
-    /// Takes the log level of a member's head.
-    pub(super) async fn adopt_level(self: Arc<Self>, level: LogLevel) {
-        let instance = {
-            let mut state = self.state.lock();
-            state.log_level = Some(level);
-            state.seated.as_ref().map(|seated| seated.instance.clone())
-        };
-        if let Some(instance) = instance {
-            instance.want_logs(level).await;
-        }
-    }
-
-    /// Connects an initialized session to its server, if it is not yet.
-    pub async fn attach(self: &Arc<Self>) -> Result<(), Failure> {
-        match self.profile.get() {
-            Some(profile) => self.bind(profile, false).await.map(drop),
-            None => Ok(()),
-        }
-    }
-
-    /// Another instance may serve this session now. One with nothing to hear can wait to find out.
-    pub fn reseat(self: &Arc<Self>) {
-        if self.standalone.has_reader() {
-            let session = self.clone();
-            tokio::spawn(async move { session.attach().await.is_ok() });
-        }
-    }
-
-    /// Notes that the session has a process in `server`. False if it is too late for that.
-    pub(in crate::broker) fn claim(&self, server: &Arc<Server>) -> bool {
-        let mut state = self.state.lock();
-        state
-            .claims
-            .retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(server));
-        state.claims.push(Arc::downgrade(server));
-        !state.is_closed
-    }
-
     /// Sends the client a notification, unless it is a log below the client's level.
     pub(in crate::broker) fn pass_on(&self, notification: &Notification, outbox: &Outbox) {
         let level =
@@ -338,42 +256,6 @@ impl Session {
         if level.is_none_or(|level| level.admits(notification)) {
             outbox.push_notification(notification.encode());
         }
-    }
-
-    /// Sends the client a legacy server's request, if it can answer it.
-    pub(in crate::broker) fn ask_for_server(&self, ask: Ask, outbox: &Outbox) {
-        let request = ask.request.clone();
-        if self.lacks_capability_for(&request).is_some() {
-            return ask.refuse(
-                code::METHOD_NOT_FOUND,
-                &format!("the client does not support {}", request.method),
-            );
-        }
-        if outbox.is_backed_up() {
-            return ask.refuse(code::OVER_LIMIT, "the client is not reading its stream");
-        }
-        let id = self.state.lock().asks.open(Asker::Server(ask));
-        outbox.push(request.encode_as(id));
-    }
-
-    pub(super) fn lacks_capability_for(&self, request: &Request) -> Option<serde_json::Value> {
-        let declared = self.profile.get().and_then(|profile| profile.capabilities.object());
-        capabilities::missing_for(&declared.unwrap_or_default(), request)
-    }
-
-    /// A server has cancelled its request `id`, which this client may have been sent.
-    pub(in crate::broker) fn withdraw_ask(&self, connection: u64, id: &Json) {
-        let ours = self.state.lock().asks.id_of(connection, id);
-        ours.into_iter().for_each(|id| self.withdraw(id));
-    }
-
-    pub(super) fn withdraw(&self, id: u64) {
-        let Some(asker) = self.state.lock().asks.take(id) else { return };
-        if let Asker::Server(ask) = asker {
-            ask.forget();
-        }
-        let params = Object::default().with("requestId", id);
-        self.standalone.push_notification(Notification::new(method::CANCELLED, params).encode());
     }
 
     /// Lets the client come back to a call's stream. Returns its number; the standalone one is 0.
