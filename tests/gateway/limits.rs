@@ -123,3 +123,14 @@ async fn nesting_is_carried_up_to_the_limit_and_refused_past_it() {
         assert_eq!(client.text("echo", json!({"text": brackets})).await, brackets);
     }
 }
+
+#[tokio::test]
+async fn what_a_session_keeps_is_limited() {
+    let host = notes(&[], json!({})).await;
+    let client = host.client("notes").connect(Wire::Http).await;
+    let uri = format!("fixture://{}", "a".repeat(10_000));
+    error(&client.request("resources/subscribe", json!({"uri": uri})).await, OVER_LIMIT);
+    let bloated =
+        json!({"protocolVersion": "2025-11-25", "capabilities": {"a": "a".repeat(300_000)}});
+    error(&client.request("initialize", bloated).await, OVER_LIMIT);
+}

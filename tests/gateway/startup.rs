@@ -84,3 +84,11 @@ async fn a_data_folder_in_use_is_named_and_its_host_serves_on() {
     assert_explains(&second.failure(), &[host.data_dir().to_str().unwrap(), "--data-dir"]);
     assert_echoes(&host.client("notes").connect(Wire::Http).await).await;
 }
+
+#[tokio::test]
+async fn a_mask_in_a_served_file_costs_only_its_own_entry() {
+    let masked = fixture::with(fixture::stdio(&[]), json!({"env": {"API_KEY": "********"}}));
+    let host = Host::serving(json!({"masked": masked, "sound": fixture::stdio(&[])})).await;
+    assert_echoes(&host.client("sound").connect(Wire::Http).await).await;
+    assert_mentions(&host.output(), &["masked", "env.API_KEY", "give its value"]);
+}

@@ -127,7 +127,15 @@ async fn status(login: &Login) -> Result<Json<LoginStatus>, Refusal> {
 async fn find(call: &Call, owner: &LoginOwner) -> Result<Arc<Login>, Refusal> {
     let (catalog, id) = (&call.admin.catalog, &call.subject);
     let settings = catalog.get(id, true).await?.definition.settings;
-    let team = owner.team.as_deref().unwrap_or(DEFAULT_TEAM);
+    // A caller implies its team.
+    let tenant = call.admin.access.tenant(owner.team.as_deref(), owner.caller.as_deref());
+    let tenant = if owner.caller.is_some() && settings.sharing == Some(Sharing::Key) {
+        tenant?
+    } else {
+        None
+    };
+    let team =
+        tenant.as_ref().map(|it| &*it.team).or(owner.team.as_deref()).unwrap_or(DEFAULT_TEAM);
     if !settings.admits(team) {
         let problem =
             format!("`{id}` is not open to that team; name one of its `teams` with --team");

@@ -63,13 +63,20 @@ impl ServedFile {
 
 async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Result<Imported> {
     let bytes = import::read_file(path)?;
-    let content = match import::read(plugins, &bytes, importers).await {
+    let mut content = match import::read(plugins, &bytes, importers).await {
         Err(error) if error.is::<NoServers>() => {
             tracing::warn!("{path:?}: {error}");
             Imported::default()
         }
         content => content.with_context(|| format!("cannot serve {path:?}"))?,
     };
+    // A mask stands for a stored secret, and a file has none.
+    content.servers.retain(|server| {
+        let Err(error) = server.unmasked(None) else { return true };
+        let (server, message) = (Some(server.name.clone()), error.to_string());
+        content.problems.push(import::Note { server, message });
+        false
+    });
     content.problems.iter().for_each(|problem| tracing::error!("{path:?}: {problem}"));
     content.warnings.iter().for_each(|warning| tracing::warn!("{path:?}: {warning}"));
     Ok(content)

@@ -45,6 +45,13 @@ impl Catalog {
             let History { name, .. } = history.ok_or_else(|| Refusal::no_such_server(id))?;
             return self.erase(id, name, with_data).await;
         };
+        if *entry.id != *id && self.store.get(&HISTORIES, id)?.is_some() {
+            return Err(Refusal::Conflict(format!(
+                "`{id}` is the id of a removed server and the name of server `{}`; purge that one \
+                 by its id, or rename it to purge the removed one",
+                entry.id
+            )));
+        }
         drop(naming);
         self.check_changeable(&entry)?;
         entry.submit(Operation::Purge { with_data }).outcome().await

@@ -8,7 +8,7 @@ use super::entry::{Entry, Phase};
 use super::records::{HISTORIES, History, SERVERS, Wish};
 use super::version::{Code, Version};
 use super::{Action, Catalog, Operation, Refusal};
-use crate::definition::Definition;
+use crate::definition::{Definition, Target};
 use crate::runtime::Install;
 use crate::store::Batch;
 use crate::upstream::Failure;
@@ -54,7 +54,12 @@ impl Turn<'_> {
             }
             Operation::Purge { with_data } => {
                 // Tokens can be revoked only while the version that uses them lives.
-                let _version = self.entry.version();
+                let _version = match (self.entry.version(), &definition.target) {
+                    (None, Target::Remote(_)) => {
+                        self.catalog.build(self.entry, &definition, Code::Like(None)).await.ok()
+                    }
+                    (version, _) => version,
+                };
                 self.want(Wish { definition, installed: false }).await?;
                 self.catalog.erase(&self.entry.id, self.entry.name(), with_data).await?;
                 self.remove();

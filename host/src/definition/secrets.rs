@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 
 use super::references::{Piece, pieces};
-use super::{Definition, Place};
+use super::{Command, Definition, Image, Place, Target};
 
 /// Stands for a secret in replies. Sent back, it means "keep what is stored".
 pub const MASK: &str = "********";
@@ -56,9 +56,27 @@ impl Definition {
         secrets
     }
 
+    /// The command line or URL, without its secrets.
+    fn outline(&self) -> Vec<String> {
+        match self.masked().target {
+            Target::Command(Command { command, .. }) | Target::Image(Image { command, .. }) => {
+                command
+            }
+            Target::Remote(remote) => vec![remote.url],
+        }
+    }
+
     /// Puts the secrets of `stored` where this has masks. Fails on a mask that stands for nothing.
     pub fn unmasked(&self, stored: Option<&Self>) -> Result<Self> {
-        let stored = stored.map(Self::secrets).unwrap_or_default();
+        let is_rearranged = stored.is_some_and(|stored| stored.outline() != self.outline());
+        let (mut stored, own) = (stored.map(Self::secrets).unwrap_or_default(), self.secrets());
+        // Places that repeat are told apart by their order alone, which an edit may have changed.
+        if is_rearranged {
+            let seconds =
+                stored.keys().chain(own.keys()).filter_map(|place| place.strip_suffix(".2"));
+            let repeated: Vec<String> = seconds.map(String::from).collect();
+            stored.retain(|place, _| !repeated.iter().any(|first| place.starts_with(first)));
+        }
         let mut unknown = None;
         let unmasked = self.map_secrets(|place, value| match stored.get(place) {
             Some(secret) if value == MASK => secret.clone(),
@@ -100,7 +118,14 @@ fn secret_spans(place: &Place, text: &str) -> Vec<Span> {
         ["oauth", .., last] if sounds_secret(last) => whole(String::new()),
         ["command"] => {
             let flag = place.previous.filter(|flag| flag.starts_with('-') && !flag.contains('='));
-            let assignment = text.split_once(['=', ':']).filter(|(name, _)| sounds_secret(name));
+            // `--env=KEY=value` says the same as `--env KEY=value`.
+            let joined = text
+                .split_once('=')
+                .filter(|(flag, _)| flag.starts_with('-') && !sounds_secret(flag));
+            let assignment = joined
+                .map_or(text, |(_, value)| value)
+                .split_once(['=', ':'])
+                .filter(|(name, _)| sounds_secret(name));
             match (flag, assignment) {
                 (Some(flag), _) if sounds_secret(flag) && !text.starts_with('-') => {
                     whole(format!(".{flag}"))
@@ -215,6 +240,22 @@ mod tests {
         let masked = "x --api-key * --token=* --max-tokens 5 A_KEY=* db://u:*@h --no-key -v";
         let plain = "x --api-key one --token=two --max-tokens 5 A_KEY=3 db://u:4@h --no-key -v";
         check(command(plain), command(&masked.replace('*', MASK)));
+    }
+
+    #[test]
+    fn a_secret_joined_to_its_flag_is_masked() {
+        check(command("x --env=API_KEY=one"), command(&format!("x --env=API_KEY={MASK}")));
+    }
+
+    #[test]
+    fn a_mask_never_takes_the_secret_of_its_neighbour() {
+        let stored = command("x db://u:one@first db://u:two@second");
+        for edited in ["x db://u:*@second", "x db://u:*@second db://u:*@first"] {
+            assert!(
+                command(&edited.replace('*', MASK)).unmasked(Some(&stored)).is_err(),
+                "{edited}"
+            );
+        }
     }
 
     #[test]

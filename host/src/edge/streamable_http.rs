@@ -102,11 +102,13 @@ async fn batch(
     messages: Vec<Result<Message, Invalid>>,
     headers: &HeaderMap,
 ) -> Result<Response, Refusal> {
-    if messages
-        .iter()
-        .any(|it| matches!(it, Ok(Message::Request(it)) if it.method == method::INITIALIZE))
-    {
-        return Err(Refusal::bad_request("`initialize` must not be part of a batch"));
+    let stands_alone = |request: &Request| {
+        request.method == method::INITIALIZE || modern::is_marked(&request.params)
+    };
+    if messages.iter().any(|it| matches!(it, Ok(Message::Request(it)) if stands_alone(it))) {
+        let problem =
+            "neither `initialize` nor a request of revision 2026-07-28 may be part of a batch";
+        return Err(Refusal::bad_request(problem));
     }
     let session = session_of(endpoint, headers)?;
     check_batch_allowed(&session)?;

@@ -178,12 +178,18 @@ impl Runtimes {
             settings.network.is_none()
                 && texts.any(|text| LOOPBACK.iter().any(|name| text.contains(name)))
         };
+        let was_in_docker =
+            previous.is_some_and(|old| old.locked && old.runtime == RuntimeKind::Docker);
         let default = if settings.is_unconfined() { RuntimeChoice::Process } else { self.default };
         let in_docker = match settings.runtime.unwrap_or(default) {
             RuntimeChoice::Docker => true,
             RuntimeChoice::Process => false,
             RuntimeChoice::Auto if settings.is_unconfined() => false,
             RuntimeChoice::Auto if settings.base_image.is_some() => true,
+            RuntimeChoice::Auto if is_package && needs_this_machine() && was_in_docker => bail!(
+                "it now names this machine's loopback, but its data is in Docker; set `runtime` to \
+                 `docker` to keep the data, or to `process` to start without it"
+            ),
             RuntimeChoice::Auto if !is_package || needs_this_machine() => false,
             // An engine that comes or goes must not move a server away from its data.
             RuntimeChoice::Auto => match previous.filter(|old| old.locked) {

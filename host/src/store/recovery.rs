@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::snapshot::{self, Snapshot};
-use super::{Contents, Database, TooNew, check_format};
+use super::{Contents, Database, Sealer, TooNew, check_format, unseal};
 
 const DATABASE: &str = "db";
 
@@ -15,12 +15,22 @@ pub fn open(folder: &Path) -> Result<(Database, Contents)> {
     if !database_path.exists() && !snapshot_path.exists() {
         Snapshot::write(folder, &Contents::default())?;
     }
-    let saved = match Snapshot::read(folder) {
+    let mut saved = match Snapshot::read(folder) {
         Err(error) if error.is::<TooNew>() => return Err(error),
         saved => saved,
     };
     let is_first_start = saved.as_ref().is_ok_and(|saved| saved.revision == 0);
-    let (database, contents) = match (read_database(&database_path), saved) {
+    let live = read_database(&database_path);
+    // Damage within a record leaves the file readable, and shows only when the record is opened.
+    if let (Ok((_, live)), Ok(copy)) = (&live, &saved)
+        && live.revision == copy.revision
+        && live != copy
+        && !opens(folder, copy)
+        && opens(folder, live)
+    {
+        saved = Err(anyhow!("a record in it is damaged"));
+    }
+    let (database, contents) = match (live, saved) {
         (Ok((database, live)), Ok(saved)) if live == saved || live.revision > saved.revision => {
             (database, live)
         }
@@ -48,6 +58,13 @@ pub fn open(folder: &Path) -> Result<(Database, Contents)> {
         check_format((*format).into())?;
     }
     Ok((database, contents))
+}
+
+fn opens(folder: &Path, contents: &Contents) -> bool {
+    let sealer = Sealer::existing(folder);
+    sealer.is_ok_and(|it| {
+        contents.records.iter().all(|(key, record)| unseal(&it, key, record).is_ok())
+    })
 }
 
 fn read_database(path: &Path) -> Result<(Database, Contents)> {

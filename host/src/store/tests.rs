@@ -56,6 +56,18 @@ async fn either_copy_mends_the_other() {
 }
 
 #[tokio::test]
+async fn one_wrong_character_in_the_snapshot_does_not_spoil_the_database() {
+    let folder = written().await;
+    let path = folder.path().join("snapshot.jsonl");
+    let mut text = fs::read_to_string(&path).unwrap();
+    let within_record = text.find("notes/a").unwrap() + 30;
+    let other = if text.as_bytes()[within_record] == b'A' { "B" } else { "A" };
+    text.replace_range(within_record..=within_record, other);
+    fs::write(&path, text).unwrap();
+    check_whole(&folder);
+}
+
+#[tokio::test]
 async fn a_commit_cut_short_is_dropped() {
     let folder = written().await;
     let path = folder.path().join("snapshot.jsonl");

@@ -96,8 +96,14 @@ impl Oidc {
         let (claims, keyring) = match self.provider.keyring.load_full().and_then(read) {
             Some(signed) => signed,
             // The provider may have begun to use a new key.
-            None => read(self.provider.refresh().await.ok_or(Rejection::ProviderAway)?)
-                .ok_or(Rejection::Invalid("the provider has not signed this token"))?,
+            None => {
+                // Others wait for the same fetch, so a client that hangs up must not end it.
+                let provider = self.provider.clone();
+                let fresh =
+                    tokio::spawn(async move { provider.refresh().await }).await.ok().flatten();
+                read(fresh.ok_or(Rejection::ProviderAway)?)
+                    .ok_or(Rejection::Invalid("the provider has not signed this token"))?
+            }
         };
         let verified = self.judge(&claims?)?;
         let admission = verified.admit_at(path)?;

@@ -125,10 +125,10 @@ impl Aggregate {
 
     /// A tool's text, or its `_meta`, may give a client a URI as the server knows it.
     async fn by_bare_uri(&self, uri: &str, viewer: &Viewer) -> Result<Arc<Route>, RpcError> {
-        let quoted = Json::from(uri);
+        let (quoted, has_scheme) = (Json::from(uri), uri.contains(':'));
         for list in [List::Resources, List::Templates, List::Tools] {
             let claims = |entry: &Entry| match (list, entry.key.split_once('{')) {
-                (List::Tools, _) => uri.contains(':') && entry.mentions(&quoted),
+                (List::Tools, _) => has_scheme && entry.mentions(&quoted),
                 (List::Templates, Some((start, _))) => !start.is_empty() && uri.starts_with(start),
                 _ => entry.key == uri,
             };

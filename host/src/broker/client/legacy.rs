@@ -15,7 +15,10 @@ use crate::protocol::{
 };
 use crate::upstream::{CallEvent, Cancellation};
 
+/// A session keeps these for as long as it lasts.
 const MAX_SUBSCRIPTIONS: usize = 4096;
+const MAX_URI_BYTES: usize = 8 << 10;
+const MAX_PROFILE_BYTES: usize = 256 << 10;
 
 /// A session's request, at the gate.
 pub(super) struct LegacyRequest<'a> {
@@ -110,6 +113,11 @@ impl Session {
             let problem = "`initialize` needs a `protocolVersion`";
             return Err(RpcError::new(code::INVALID_PARAMS, problem));
         };
+        let size = |key| params.get(key).map_or(0, |value| value.text().len());
+        if size("capabilities") + size("clientInfo") > MAX_PROFILE_BYTES {
+            let problem = "`capabilities` and `clientInfo` are over 256 KiB together; send less";
+            return Err(RpcError::new(code::OVER_LIMIT, problem));
+        }
         let declared = params.get("capabilities").filter(|declared| declared.is_object());
         Ok(self.profile.get_or_init(|| Profile {
             revision: Revision::legacy(&requested).unwrap_or(Revision::LAST_LEGACY),
@@ -152,6 +160,9 @@ impl Session {
             let problem = format!("this session has {MAX_SUBSCRIPTIONS} subscriptions; end some");
             return refuse(code::OVER_LIMIT, &problem);
         }
+        if uri.len() > MAX_URI_BYTES {
+            return refuse(code::OVER_LIMIT, "the `uri` is over 8 KiB; use a shorter one");
+        }
         uris.lock().insert(uri.to_string());
         let refusal = bound
             .instance
@@ -166,9 +177,16 @@ impl Session {
 
 impl LegacyCall<'_> {
     async fn relay(&self, request: Request) -> Ending {
+        let followers = &self.bound.instance.followers;
+        if request.method.starts_with("tasks/")
+            && followers
+                .of_task_in(&request.params)
+                .is_some_and(|owner| owner.caller() != self.session.caller())
+        {
+            return refuse(code::INVALID_PARAMS, "this caller has no task with that `taskId`");
+        }
         let mut exchange = self.exchange(request, Vec::new());
         let outcome = self.follow(&mut exchange).await?;
-        let followers = &self.bound.instance.followers;
         followers.note_outcome(self.session, &exchange.request, exchange.upstream_id(), &outcome);
         Ok(outcome)
     }

@@ -7,6 +7,9 @@ use crate::policy::{Rules, fold};
 use crate::protocol::{Json, List, Object, Request, RpcError, code, method};
 use crate::text::one_line;
 
+/// Comparing names loosely takes time in proportion to their length.
+const MAX_NAME_BYTES: usize = 1024;
+
 /// Makes `tool`, which the client wrote, the name that the server knows, and checks it.
 pub fn admit(
     server: &Description,
@@ -17,6 +20,17 @@ pub fn admit(
     let rules = server.rules_for(caller);
     if rules.is_empty() && !server.settings.pins_tools() {
         return Ok(());
+    }
+    if request.method.len().max(tool.as_ref().map_or(0, |it| it.len())) > MAX_NAME_BYTES {
+        let problem =
+            format!("the method or the tool's name is over {MAX_NAME_BYTES} bytes; check it");
+        return Err(RpcError::new(code::OVER_LIMIT, problem));
+    }
+    // On a shared process the list has others' tasks, also of tools that this key is denied.
+    let is_narrowed = || caller.scope.policies_for([&server.prefix, &server.name]).next().is_some();
+    if request.method != method::CALL_TOOL && fold(&request.method) == "tasks/list" && is_narrowed()
+    {
+        return Err(RpcError::method_not_found(&request.method));
     }
     if request.method != method::CALL_TOOL {
         let guarded = [method::CALL_TOOL, List::Tools.method()];
@@ -53,7 +67,7 @@ pub fn refuse_lookalikes(params: &Object) -> Result<(), RpcError> {
         !matches!(key, "name" | "arguments" | "_meta" | "requestState")
             && matches!(&*fold(key).replace('_', ""), "name" | "arguments" | "requeststate")
     };
-    match params.iter().find(|(key, _)| is_lookalike(key)) {
+    match params.iter().find(|(key, _)| key.len() > MAX_NAME_BYTES || is_lookalike(key)) {
         None => Ok(()),
         Some((key, _)) => Err(RpcError::new(
             code::INVALID_PARAMS,
