@@ -1,0 +1,1 @@
+//! The example plugins and filters, through the real binary.

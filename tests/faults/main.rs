@@ -1,0 +1,1 @@
+//! Serving on under faults and floods.

@@ -1,0 +1,1 @@
+//! Writing a plugin with the commands for it.
