@@ -1,0 +1,55 @@
+//! Calls into filter plugins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::sandbox::{Limits, Sandbox};
+use super::{Fault, Plugin};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        world: "filter",
+        exports: { default: async },
+        ownership: Borrowing { duplicate_if_necessary: false },
+    });
+}
+
+pub use bindings::exports::mcpbay::plugin::screening::{Call, Reply, Setup, Verdict};
+
+/// An instance that serves one team at one server.
+pub struct Screening {
+    sandbox: Sandbox,
+    exports: bindings::Filter,
+}
+
+impl Screening {
+    /// Makes an instance with room to rewrite a message of `max_message_bytes`. The inner error
+    /// is the filter's own refusal of the settings.
+    pub async fn open(
+        plugin: &Arc<Plugin>,
+        max_message_bytes: usize,
+        setup: Setup<'_>,
+    ) -> Result<Result<Self, String>, Fault> {
+        let memory = Limits::default().memory.saturating_add(max_message_bytes.saturating_mul(2));
+        let limits = Limits { running: Duration::from_secs(2), memory, ..Limits::default() };
+        let (mut sandbox, exports) =
+            Sandbox::new(plugin, limits, |store, found| bindings::Filter::new(store, found))
+                .await?;
+        let opened =
+            sandbox.call(|store| exports.mcpbay_plugin_screening().call_open(store, setup)).await?;
+        Ok(opened.map(|()| Self { sandbox, exports }))
+    }
+
+    /// Asks about `call`, or about its reply once there is one.
+    pub async fn ask(
+        &mut self,
+        call: Call<'_>,
+        reply: Option<Reply<'_>>,
+    ) -> Result<Verdict, Fault> {
+        let (sandbox, screening) = (&mut self.sandbox, self.exports.mcpbay_plugin_screening());
+        match reply {
+            None => sandbox.call(|store| screening.call_on_call(store, call)).await,
+            Some(reply) => sandbox.call(|store| screening.call_on_result(store, call, reply)).await,
+        }
+    }
+}
