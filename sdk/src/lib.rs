@@ -4,6 +4,7 @@
 //! that implements the trait and calls the macro once.
 
 pub mod auth;
+pub mod filter;
 pub mod host;
 pub mod importer;
 pub mod launch;

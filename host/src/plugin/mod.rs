@@ -3,6 +3,7 @@
 pub mod auth;
 mod engine;
 mod fault;
+pub mod filter;
 mod host_calls;
 pub mod importer;
 pub mod launch;
