@@ -1,6 +1,8 @@
 //! The project's chores: `cargo xtask --help`.
 
 mod bundle;
+#[path = "../../host/src/workshop/compile.rs"]
+mod compile;
 mod wasm;
 
 use std::path::Path;
@@ -19,6 +21,11 @@ enum Chore {
         /// Build nothing, and fail if any is stale
         #[arg(long)]
         check: bool,
+    },
+    /// Build tests/plugins and examples/plugins into target/test-plugins
+    TestPlugins {
+        /// Only these plugins
+        names: Vec<String>,
     },
     /// Run every test, installing what they need under target/
     Test {
@@ -39,8 +46,9 @@ fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Chore::parse() {
         Chore::Plugins { names, check } => bundle::refresh(&names, check),
+        Chore::TestPlugins { names } => wasm::build_test_plugins(&names),
         Chore::Test { args } => {
-            wasm::build_test_plugins()?;
+            wasm::build_test_plugins(&[])?;
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Chore::Bench { args } => {

@@ -1,22 +1,24 @@
-//! Builds plugin crates into components.
+//! Builds the workspace's plugin crates into components.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::{cargo, output_of, run, target_dir};
+use crate::compile::{self, BARE_TARGET as TARGET, Compiled};
+use crate::{cargo, run, target_dir};
 
-const TARGET: &str = "wasm32-unknown-unknown";
 const CONDA_RUST: &str = "1.96.0";
+const TEST_PLUGIN_FOLDERS: [&str; 2] = ["tests/plugins", "examples/plugins"];
 
 /// Names the crates under `folder` that build a plugin. Each is named after its own folder.
 pub fn plugins_in(folder: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if fs::read_to_string(entry.path().join("Cargo.toml"))?.contains("cdylib") {
+        let manifest = entry.path().join("Cargo.toml");
+        if manifest.exists() && fs::read_to_string(manifest)?.contains("cdylib") {
             names.push(entry.file_name().to_string_lossy().into_owned());
         }
     }
@@ -24,28 +26,46 @@ pub fn plugins_in(folder: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Builds the plugins that only tests use into `target/test-plugins`.
-pub fn build_test_plugins() -> Result<()> {
-    let folder = target_dir().join("test-plugins");
-    fs::create_dir_all(&folder)?;
-    for name in plugins_in("tests/plugins")? {
-        fs::write(folder.join(format!("{name}.wasm")), build(&name)?)?;
+/// Builds the tests' plugins and the examples into `target/test-plugins`; all, if `only` is empty.
+pub fn build_test_plugins(only: &[String]) -> Result<()> {
+    let mut names = Vec::new();
+    for folder in TEST_PLUGIN_FOLDERS.into_iter().filter(|folder| Path::new(folder).exists()) {
+        names.extend(plugins_in(folder)?);
+    }
+    for name in only {
+        ensure!(names.contains(name), "no plugin is called `{name}`; there are {names:?}");
+    }
+    let mut cargo = cargo_build(if only.is_empty() { &names } else { only })?;
+    // These are not shipped, so they share their dependencies' code rather than optimise it anew.
+    for setting in ["lto='off'", "opt-level=1", "codegen-units=16"] {
+        cargo.arg(format!("--config=profile.plugin.{setting}"));
+    }
+    let output = target_dir().join("test-plugins");
+    fs::create_dir_all(&output)?;
+    for Compiled { folder, component } in compile::components(&mut cargo)? {
+        let name = folder.file_name().context("a crate has no folder")?;
+        fs::write(output.join(name).with_extension("wasm"), component)?;
     }
     Ok(())
 }
 
-/// Builds one plugin. Plugins are built apart so that they do not share features.
+/// Builds one default plugin. They are built apart so that they do not share features.
 pub fn build(name: &str) -> Result<Vec<u8>> {
+    let compiled = compile::components(&mut cargo_build(&[name.to_owned()])?)?;
+    let own = compiled.into_iter().find(|compiled| compiled.folder.ends_with(name));
+    Ok(own.with_context(|| format!("`{name}` made no .wasm file"))?.component)
+}
+
+fn cargo_build(packages: &[String]) -> Result<Command> {
     let mut cargo = cargo();
     if let Some(toolchain) = borrowed_toolchain()? {
         cargo.env("RUSTC", toolchain.join("bin/rustc"));
     }
-    run(cargo
-        .args(["build", "--profile", "plugin", "--target", TARGET, "--package", name])
-        .env("CARGO_ENCODED_RUSTFLAGS", rustflags()?.join("\x1f")))?;
-    let file = format!("{TARGET}/plugin/{}.wasm", name.replace('-', "_"));
-    let module = fs::read(target_dir().join(file))?;
-    wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()
+    cargo
+        .args(["build", "--lib", "--profile", "plugin", "--target", TARGET])
+        .args(packages.iter().map(|name| format!("--package={name}")))
+        .env("CARGO_ENCODED_RUSTFLAGS", rustflags()?.join("\x1f"));
+    Ok(cargo)
 }
 
 fn rustflags() -> Result<Vec<String>> {
@@ -61,9 +81,7 @@ fn rustflags() -> Result<Vec<String>> {
 
 /// Returns a toolchain from conda-forge, if the installed one lacks the target and cannot add it.
 fn borrowed_toolchain() -> Result<Option<PathBuf>> {
-    let library =
-        output_of(Command::new("rustc").args(["--print=target-libdir", "--target", TARGET]))?;
-    if Path::new(library.trim()).exists() {
+    if compile::has_target(Path::new("."), TARGET)? {
         return Ok(None);
     }
     let folder = std::path::absolute(target_dir().join("tools/wasm-rust"))?;
