@@ -1,10 +1,13 @@
 //! The command line: one module a command.
 
 mod client_config;
+mod completions;
 mod connect;
+mod doctor;
 mod export;
 mod import;
 mod key;
+mod log;
 mod options;
 mod plugin;
 mod schema;
@@ -16,16 +19,14 @@ mod table;
 mod team;
 mod tools;
 
-use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-
 use tokio::runtime::Builder;
-use tracing::Level;
 
+use log::LogFormat;
 use options::Options;
 
 /// Hosts and proxies MCP servers
@@ -70,6 +71,10 @@ enum Command {
     /// Show the plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Check what a host needs of this machine, and say what to do
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 pub fn run() -> ExitCode {
@@ -78,6 +83,13 @@ pub fn run() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(is_broken_pipe) => {
+            ExitCode::FAILURE
+        }
+        Err(error)
+            if options.log_format == LogFormat::Json
+                && tracing::enabled!(tracing::Level::ERROR) =>
+        {
+            tracing::error!("{error:#}");
             ExitCode::FAILURE
         }
         Err(error) => {
@@ -93,11 +105,11 @@ fn is_broken_pipe(error: &io::Error) -> bool {
 
 fn start(command: Command, options: &Options) -> Result<()> {
     let mut runtime = if let Command::Connect(args) = &command {
-        start_log(args.log_level(options), args.debug_log(options)?);
+        log::start(args.log_level(options), options.log_format, args.debug_log(options)?);
         // One client's traffic needs no more than one thread.
         Builder::new_current_thread()
     } else {
-        start_log(options.log_level, None);
+        log::start(options.log_level, options.log_format, None);
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(worker_threads());
         builder
@@ -117,6 +129,8 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Export(args) => export::run(args, options).await,
             Command::Connect(args) => connect::run(*args, options).await,
             Command::Schema(args) => schema::run(args, options).await,
+            Command::Doctor(args) => doctor::run(args, options).await,
+            Command::Completions(args) => completions::run(args),
             Command::Plugin(command) => plugin::run(command, options),
         }
     });
@@ -128,17 +142,4 @@ fn start(command: Command, options: &Options) -> Result<()> {
 /// The servers need cores too, and a thread more than there is work for only adds wake-ups.
 fn worker_threads() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2))
-}
-
-/// Logs to standard error at `level`, and to `debug_log` in full.
-fn start_log(level: Level, debug_log: Option<File>) {
-    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
-
-    // Libraries log URLs and headers, which may hold secrets.
-    let ours = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false);
-    let lines = lines.with_ansi(io::stderr().is_terminal()).with_filter(ours(level));
-    let details = debug_log.map(|file| fmt::layer().with_writer(file).with_ansi(false));
-    let details = details.map(|layer| layer.with_filter(ours(Level::DEBUG)));
-    tracing_subscriber::registry().with(lines).with(details).init();
 }

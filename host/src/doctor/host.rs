@@ -1,0 +1,71 @@
+//! Asks a running host how it is set up, and how its servers are.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Check, Finding, Status};
+use crate::admin::Client;
+use crate::catalog::{self, ServerView};
+use crate::runtime::RuntimeChoice;
+
+const HOST: Check = Check("host");
+const SERVER: Check = Check("server");
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningHost {
+    version: String,
+    pub listen: SocketAddr,
+    pub base_url: String,
+    pub public_url: Option<Url>,
+    pub runtime: RuntimeChoice,
+}
+
+pub async fn check(client: Option<Result<Client>>) -> (Vec<Finding>, Option<RunningHost>) {
+    let Some(client) = client else {
+        return (vec![HOST.skipped("none runs on this data folder")], None);
+    };
+    let (host, servers) = match ask(client).await {
+        Ok(answers) => answers,
+        Err(error) => return (vec![HOST.of_error(Status::Failed, &error)], None),
+    };
+    let detail = format!("mcpbay {} listens on {}", host.version, host.listen);
+    let own = if host.version == env!("CARGO_PKG_VERSION") {
+        HOST.ok(detail)
+    } else {
+        HOST.warning(detail, "restart it, since this program is another version")
+    };
+    ([own].into_iter().chain(servers.iter().filter_map(trouble_of)).collect(), Some(host))
+}
+
+async fn ask(client: Result<Client>) -> Result<(RunningHost, Vec<ServerView>)> {
+    let client = client?;
+    let both =
+        async { tokio::try_join!(client.call(Method::GET, &["host"], &()), client.servers()) };
+    let answers = tokio::time::timeout(PATIENCE, both).await.ok();
+    answers
+        .with_context(|| format!("{} does not answer; see its log, or restart it", client.url()))?
+}
+
+fn trouble_of(ServerView { id, status, error, file_error, .. }: &ServerView) -> Option<Finding> {
+    let (trouble, next_step) = match status {
+        catalog::Status::Failed => (
+            format!("has failed: {}", error.as_deref().unwrap_or_default()),
+            format!("see `mcpbay server logs {id}`, then run `mcpbay server restart {id}`"),
+        ),
+        catalog::Status::NeedsAuthorization => {
+            ("needs a login".into(), format!("run `mcpbay server authorize {id}`"))
+        }
+        _ => (
+            format!("runs as it was last read: {}", file_error.as_ref()?),
+            "correct its file".into(),
+        ),
+    };
+    Some(SERVER.warning(format!("`{id}` {trouble}"), next_step))
+}
