@@ -12,6 +12,7 @@ pub mod cli;
 pub mod connect;
 pub mod credentials;
 pub mod definition;
+pub mod doctor;
 pub mod edge;
 pub mod heap;
 pub mod import;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::LogFormat;
 use crate::admin;
 use crate::plugin::{PluginOptions, Plugins};
 
@@ -27,6 +28,10 @@ pub struct Options {
     #[arg(long, global = true, env = "MCPBAY_LOG_LEVEL", value_name = "LEVEL")]
     #[arg(default_value = "info")]
     pub log_level: tracing::Level,
+    /// With json, each line of the log is one object
+    #[arg(long, global = true, env = "MCPBAY_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(default_value = "text")]
+    pub log_format: LogFormat,
 }
 
 impl Options {
@@ -41,6 +46,12 @@ impl Options {
 
     pub fn cache_dir(&self) -> Result<PathBuf> {
         self.cache_dir.clone().map_or_else(|| Ok(self.data_dir()?.join("cache")), Ok)
+    }
+
+    /// Whether a host is named, or runs on the data folder.
+    pub fn has_host(&self) -> Result<bool> {
+        let is_named = self.host_url.as_ref().is_some_and(|url| !url.trim().is_empty());
+        Ok(is_named || crate::store::running_host(&self.data_dir()?).is_some())
     }
 
     /// Finds the running host.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Options;
+use super::{LogFormat, Options};
 use crate::access::{Access, OidcOptions};
 use crate::admin::{Admin, Setup};
 use crate::broker::Broker;
@@ -83,8 +83,14 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let client_key = listener.keys().client_key().to_owned();
     store.announce(&listener.local_url())?;
     let shown_key = (!args.edge.allow_anonymous).then_some(client_key.as_str());
-    // A host whose output nobody reads serves all the same.
-    let _ = greet(&listener.local_url(), &catalog.list(), shown_key);
+    // A collector takes both streams, and must get neither prose nor keys.
+    let greets = options.log_format == LogFormat::Text;
+    if greets {
+        // A host whose output nobody reads serves all the same.
+        let _ = greet(&listener.local_url(), &catalog.list(), shown_key);
+    } else {
+        tracing::info!(url = listener.local_url(), "listening");
+    }
     let setup = Setup {
         base_url: listener.base_url(),
         runtime: args.runtime,
@@ -102,7 +108,9 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         setup,
     );
     let panel = Panel::new(Arc::new(admin), listener.keys().admin_key(), listener.address().port());
-    let _ = offer_panel(&panel, &listener.base_url(), is_first_start);
+    if greets {
+        let _ = offer_panel(&panel, &listener.base_url(), is_first_start);
+    }
     listener.serve(broker, access, observer.clone(), Arc::new(panel), stop, catalog.close()).await;
     observer.flush().await;
     Ok(())

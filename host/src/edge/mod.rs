@@ -26,7 +26,7 @@ use endpoint::{Endpoint, Transport};
 use guard::Guard;
 pub use keys::Keys;
 pub use listener::Listener;
-pub use options::EdgeOptions;
+pub use options::{EdgeOptions, web_url};
 use respond::Refusal;
 pub use respond::{Body, Response};
 

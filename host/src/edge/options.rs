@@ -60,7 +60,7 @@ impl EdgeOptions {
     }
 }
 
-fn web_url(text: &str) -> Result<Url, &'static str> {
+pub fn web_url(text: &str) -> Result<Url, &'static str> {
     let is_plain =
         |url: &Url| url.username().is_empty() && url.query().is_none() && url.fragment().is_none();
     let url = Url::parse(text)

@@ -17,9 +17,11 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 pub use backend::{Backend, Job};
+pub use docker::{EngineReport, describe_engine};
 pub use download::DownloadSettings;
 pub use install::{Defaults, Entry, Install, RuntimeKind};
 pub use limits::{Limit, LimitSettings, Limits};
+pub use process::{SandboxReport, try_sandbox};
 pub use recipe::Recipe;
 pub use running::{Access, Dial, Exit, Running, Stream};
 pub use settings::{Mount, Release, RuntimeChoice, RuntimeSettings};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bollard::errors::Error;
+use bollard::models::SystemInfo;
 
 use super::idmap;
 use super::janitor::Janitor;
@@ -35,27 +36,16 @@ impl Engine {
     /// `folder` is for our records of what the engine holds.
     pub async fn connect(folder: &Path) -> Result<Self> {
         let api = connect().await?;
-        let info = api.info().await.or_say("the Docker engine does not describe itself")?;
-        ensure!(
-            info.os_type.as_deref() == Some("linux"),
-            "the Docker engine does not run Linux containers; switch it to them"
-        );
+        let info = info(&api).await?;
         let mut options = info.security_options.iter().flatten();
         let socket = socket();
         let names = Names::load(folder)?;
-        let enforced = [
-            (Limit::Memory, info.memory_limit),
-            (Limit::Processes, info.pids_limit),
-            (Limit::Cpus, info.cpu_cfs_quota),
-            (Limit::CpuTime, info.cpu_cfs_quota),
-        ];
-        let unenforced = enforced.into_iter().filter(|(_, can)| *can != Some(true));
         Ok(Self {
             janitor: Janitor::new(api.clone(), &names),
             is_rootless: options.any(|option| option.contains("name=rootless")),
             takes_idmapped_mounts: idmap::reach_engine(socket.as_deref()).await,
             cpus: info.ncpu.unwrap_or(1) as f64,
-            unenforced: unenforced.map(|(limit, _)| limit).collect(),
+            unenforced: unenforced(&info),
             socket,
             names,
             api,
@@ -65,6 +55,38 @@ impl Engine {
     pub async fn ping(&self) -> Result<()> {
         answer(self.api.ping()).await.map(drop)
     }
+}
+
+pub struct EngineReport {
+    pub address: String,
+    pub version: String,
+    pub unenforced: Vec<Limit>,
+}
+
+/// Asks the engine about itself, and records nothing.
+pub async fn describe_engine() -> Result<EngineReport> {
+    let info = info(&connect().await?).await?;
+    let (address, unenforced) = (address()?, unenforced(&info));
+    Ok(EngineReport { address, version: info.server_version.unwrap_or_default(), unenforced })
+}
+
+async fn info(api: &bollard::Docker) -> Result<SystemInfo> {
+    let info = api.info().await.or_say("the Docker engine does not describe itself")?;
+    ensure!(
+        info.os_type.as_deref() == Some("linux"),
+        "the Docker engine does not run Linux containers; switch it to them"
+    );
+    Ok(info)
+}
+
+fn unenforced(info: &SystemInfo) -> Vec<Limit> {
+    let enforced = [
+        (Limit::Memory, info.memory_limit),
+        (Limit::Processes, info.pids_limit),
+        (Limit::Cpus, info.cpu_cfs_quota),
+        (Limit::CpuTime, info.cpu_cfs_quota),
+    ];
+    enforced.into_iter().filter(|(_, can)| *can != Some(true)).map(|(limit, _)| limit).collect()
 }
 
 /// Finds the engine as the `docker` program does, and agrees on a version of its API.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::folders::Folders;
@@ -23,9 +23,31 @@ pub enum Confinement {
     None,
 }
 
+pub struct SandboxReport {
+    pub confinement: &'static str,
+    /// Why each stronger means does not work.
+    pub refusals: Vec<String>,
+}
+
+/// Tries the means as a host would, in a temporary folder.
+pub async fn try_sandbox() -> Result<SandboxReport> {
+    let folder = tempfile::tempdir()
+        .map_err(|error| anyhow!("there is no room for a trial ({error}); set TMPDIR"))?;
+    let (confinement, refusals) = Confinement::strongest(&Folders::new(folder.path())).await?;
+    Ok(SandboxReport { confinement: confinement.name(), refusals })
+}
+
 impl Confinement {
-    /// Finds the strongest means by trying each, since a system can refuse at any step.
     pub async fn best(folders: &Folders) -> Result<Self> {
+        let (best, refusals) = Self::strongest(folders).await?;
+        if !refusals.is_empty() {
+            tracing::info!("servers are confined by {} ({})", best.name(), refusals.join("; "));
+        }
+        Ok(best)
+    }
+
+    /// Finds the strongest means by trying each, since a system can refuse at any step.
+    async fn strongest(folders: &Folders) -> Result<(Self, Vec<String>)> {
         let means: &[Self] = if cfg!(target_os = "linux") {
             &[Self::Namespaces, Self::Landlock]
         } else {
@@ -34,15 +56,7 @@ impl Confinement {
         let mut refusals = Vec::new();
         for &confinement in means {
             match confinement.try_out(folders).await {
-                Ok(()) if refusals.is_empty() => return Ok(confinement),
-                Ok(()) => {
-                    tracing::info!(
-                        "servers are confined by {} ({})",
-                        confinement.name(),
-                        refusals.join("; ")
-                    );
-                    return Ok(confinement);
-                }
+                Ok(()) => return Ok((confinement, refusals)),
                 Err(error) => refusals.push(format!("{}: {error:#}", confinement.name())),
             }
         }

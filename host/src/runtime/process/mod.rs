@@ -20,6 +20,7 @@ use tokio::sync::OnceCell;
 
 use super::{Access, Backend, Exit, Install, Job, Limit, Recipe, Running, paths};
 use confinement::Confinement;
+pub use confinement::{SandboxReport, try_sandbox};
 use folders::Folders;
 use keeper::{Ending, Order};
 use programs::SearchPath;
