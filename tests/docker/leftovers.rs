@@ -1,14 +1,18 @@
 //! Nothing outlives the host, and a host reclaims only its own.
 
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use mcpbay_tests::process::{Signal, run, unique_word, with_argument};
 use mcpbay_tests::{Host, eventually};
 use rustix::process::{Pid, kill_process};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, UnixStream};
 
 use crate::bed::{Engine, images};
-use crate::common::{Holdings, assert_echoes, connect};
+use crate::common::{Holdings, add, assert_echoes, connect};
 
 /// A host whose server ignores the end of its input and SIGTERM, and the word that marks that server.
 async fn stubborn(engine: &Engine) -> (Host, String) {
@@ -81,4 +85,47 @@ async fn the_next_start_reclaims_its_own_containers_and_no_others() {
     assert_eq!(engine.inspect(&neighbours)["State"]["Running"], true);
     assert_eq!(Holdings::of(&copy, &engine).containers().len(), 1);
     engine.docker(&["rm", &strangers]);
+}
+
+#[tokio::test]
+async fn a_purge_outwaits_a_removal_that_is_under_way() {
+    let (engine, conflicts) = (Engine::shared(), Arc::new(AtomicU32::new(0)));
+    let address = with_conflicts(&engine, conflicts.clone()).await;
+    let host = engine.host().env("DOCKER_HOST", address).start().await;
+    add(&host, "notes", json!({"image": images::fixture(&engine, &[])})).await;
+    assert_echoes(&connect(&host, "notes").await).await;
+
+    conflicts.store(10, SeqCst);
+    host.cli(&["server", "purge", "notes", "--data"]).await.success();
+    let held = Holdings::of(&host, &engine);
+    assert_eq!([held.containers(), held.volumes()].concat(), [""; 0]);
+    assert_eq!(conflicts.load(SeqCst), 0);
+}
+
+/// Offers the engine on a loopback port. While `conflicts` last, it answers the removal of a
+/// container as the engine does while another is under way.
+async fn with_conflicts(engine: &Engine, conflicts: Arc<AtomicU32>) -> String {
+    const CONFLICT: &[u8] = b"HTTP/1.1 409 Conflict\r\ncontent-length: 0\r\n\r\n";
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("tcp://{}", listener.local_addr().unwrap());
+    let socket = engine.address.replace("unix://", "");
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (socket, conflicts) = (socket.clone(), conflicts.clone());
+            tokio::spawn(async move {
+                let mut start = Vec::with_capacity(4096);
+                client.read_buf(&mut start).await?;
+                if start.starts_with(b"DELETE ")
+                    && String::from_utf8_lossy(&start).contains("/containers/")
+                    && conflicts.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok()
+                {
+                    return client.write_all(CONFLICT).await;
+                }
+                let mut engine = UnixStream::connect(socket).await?;
+                engine.write_all(&start).await?;
+                copy_bidirectional(&mut client, &mut engine).await.map(drop)
+            });
+        }
+    });
+    address
 }

@@ -16,7 +16,7 @@ use bollard::query_parameters::{
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::engine::Answer;
 use super::names::{HOLD_LABEL, HOST_LABEL, Names, OWNER_LABEL, RUN_LABEL, random_id};
@@ -27,6 +27,8 @@ const GRACE_SECONDS: i32 = 2;
 /// A request that was under way when its caller gave up may still make something.
 const SETTLE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const CONFLICT_PATIENCE: Duration = Duration::from_secs(30);
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Janitor {
     api: bollard::Docker,
@@ -134,6 +136,24 @@ pub async fn stop(api: &bollard::Docker, container: &str) -> Result<(), Error> {
     api.stop_container(container, Some(options)).await.if_found().map(drop)
 }
 
+/// Repeats a removal that conflicts with another, which may be a sweep's, the warden's or the
+/// builder's. The engine refuses at once while that one is under way, and lets go of a
+/// container's volumes only after it has left the lists.
+pub async fn until_gone<Removal>(remove: impl Fn() -> Removal) -> Result<(), Error>
+where
+    Removal: Future<Output = Result<(), Error>>,
+{
+    let deadline = Instant::now() + CONFLICT_PATIENCE;
+    loop {
+        match remove().await.if_found() {
+            Err(Error::DockerResponseServerError { status_code: 409, .. })
+                if Instant::now() < deadline => {}
+            removed => return removed.map(drop),
+        }
+        sleep(CONFLICT_PAUSE).await;
+    }
+}
+
 /// A filter for the engine's lists.
 pub fn labelled(labels: &[(&str, &str)]) -> HashMap<String, Vec<String>> {
     let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
@@ -150,14 +170,11 @@ async fn remove_containers(
     let mut found = api.list_containers(Some(options)).await?;
     found.retain(|found| !found.labels.as_ref().is_some_and(|labels| is_held(labels, held)));
     let removals = found.into_iter().filter_map(|found| found.id).map(async |id| {
-        stop(api, &id).await?;
+        // If this fails, the removal kills it.
+        stop(api, &id).await.ok();
         // `v` takes the nameless volumes that an image declares, and leaves ours.
         let options = RemoveContainerOptions { force: true, v: true, link: false };
-        match api.remove_container(&id, Some(options)).await.if_found() {
-            // Someone else is removing it.
-            Ok(_) | Err(Error::DockerResponseServerError { status_code: 409, .. }) => Ok(()),
-            Err(error) => Err(error),
-        }
+        until_gone(|| api.remove_container(&id, Some(options.clone()))).await
     });
     join_all(removals).await.into_iter().collect()
 }

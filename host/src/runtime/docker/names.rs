@@ -3,13 +3,13 @@
 //! Several hosts may share an engine, so every name holds the id of one data folder.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::runtime::safe_name;
+use crate::store::files;
 
 /// On volumes, containers and the early stages of builds: the data folder's id.
 pub const OWNER_LABEL: &str = "mcpbay.owner";
@@ -33,8 +33,7 @@ pub struct Names {
 
 impl Names {
     pub fn load(folder: &Path) -> Result<Self> {
-        let file = folder.join("id");
-        let owner = read_or_create(&file).with_context(|| format!("cannot use {file:?}"))?;
+        let owner = read_or_create(folder)?;
         let host =
             Sha256::new_with_prefix(&owner).chain_update(folder.as_os_str().as_encoded_bytes());
         Ok(Self { folder: folder.to_owned(), host: format!("{:.12x}", host.finalize()), owner })
@@ -86,17 +85,11 @@ pub fn random_id() -> String {
     format!("{:012x}", rand::random::<u64>() >> 16)
 }
 
-fn read_or_create(file: &Path) -> std::io::Result<String> {
-    match fs::read_to_string(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let (id, folder) = (random_id(), file.parent().unwrap_or(file));
-            fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(id.as_bytes())?;
-            draft.as_file().sync_all()?;
-            draft.persist(file)?;
-            Ok(id)
-        }
-        read => Ok(read?.trim().to_owned()),
+fn read_or_create(folder: &Path) -> Result<String> {
+    let file = folder.join("id");
+    if !file.exists() {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"))?;
+        files::write_private(&file, random_id().as_bytes())?;
     }
+    files::read_key(&file)
 }

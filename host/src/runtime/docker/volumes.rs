@@ -10,7 +10,7 @@ use bollard::query_parameters::{
 };
 
 use super::engine::{Answer, Engine};
-use super::janitor::labelled;
+use super::janitor::{labelled, until_gone};
 use super::names::{OWNER_LABEL, SERVER_LABEL, TEAM_LABEL, write_record};
 use super::user::User;
 use super::{container, context, pull};
@@ -61,8 +61,8 @@ pub async fn delete_all(engine: &Engine, server: &str) -> Result<()> {
     let filters = Some(labelled(&[(OWNER_LABEL, &engine.names.owner), (SERVER_LABEL, server)]));
     let found = engine.api.list_volumes(Some(ListVolumesOptions { filters })).await;
     for volume in found.or_say("cannot list its volumes")?.volumes.into_iter().flatten() {
-        let removed = engine.api.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
-        removed.if_found().or_say(&format!("cannot delete its volume {}", volume.name))?;
+        let remove = || engine.api.remove_volume(&volume.name, None::<RemoveVolumeOptions>);
+        until_gone(remove).await.or_say(&format!("cannot delete its volume {}", volume.name))?;
     }
     let records = engine.names.volumes(server);
     if records.exists() {
