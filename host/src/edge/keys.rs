@@ -1,16 +1,14 @@
 //! The host's own keys, which it keeps in its data folder.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use subtle::ConstantTimeEq;
 
 use crate::access::KEY_PREFIX;
 use crate::broker::Caller;
 use crate::definition::DEFAULT_TEAM;
-use crate::text::random_token;
+use crate::store::files::read_or_generate_key;
 
 pub struct Keys {
     admin: Key,
@@ -32,17 +30,15 @@ impl Keys {
     /// Reads the keys from the data folder, and makes those that are not there yet.
     pub(super) fn load(data_dir: &Path, admin_key: Option<String>) -> Result<Self> {
         let caller = |id: &str| Caller::new(id, DEFAULT_TEAM);
+        let key_in = |file| read_or_generate_key(&data_dir.join(file), KEY_PREFIX);
         let admin = match admin_key {
             Some(key) => key.trim().to_owned(),
-            None => read_or_make(data_dir, Self::ADMIN_FILE)?,
+            None => key_in(Self::ADMIN_FILE)?,
         };
         Ok(Self {
             admin: Key { secret: admin, caller: caller("admin") },
-            client: Key {
-                secret: read_or_make(data_dir, Self::CLIENT_FILE)?,
-                caller: caller("client"),
-            },
-            metrics: read_or_make(data_dir, Self::METRICS_FILE)?,
+            client: Key { secret: key_in(Self::CLIENT_FILE)?, caller: caller("client") },
+            metrics: key_in(Self::METRICS_FILE)?,
             anonymous: caller("anonymous"),
         })
     }
@@ -76,25 +72,4 @@ impl Keys {
 
 fn is_same(secret: &str, token: &[u8]) -> bool {
     token.ct_eq(secret.as_bytes()).into()
-}
-
-fn read_or_make(data_dir: &Path, name: &str) -> Result<String> {
-    let path = data_dir.join(name);
-    let make = || {
-        let key = format!("{KEY_PREFIX}{}", random_token());
-        // A temporary file is for its owner's eyes only, and takes its place whole or not at all.
-        let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
-        writeln!(file, "{key}")?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        fs::File::open(data_dir)?.sync_all().map(|()| key)
-    };
-    let key = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => make(),
-        read => read,
-    };
-    let key = key.with_context(|| format!("cannot keep a key in {path:?}; check --data-dir"))?;
-    let key = key.trim_start_matches('\u{feff}').trim();
-    ensure!(!key.is_empty(), "{path:?} is empty; delete it to get a new key");
-    Ok(key.to_owned())
 }

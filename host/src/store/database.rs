@@ -1,40 +1,68 @@
 //! All that is asked of sled.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{CACHE_MARK, Changes, Contents};
 
+pub const FOLDER_NAME: &str = "db";
 /// No table's key, since those hold a slash.
 const REVISION: &str = "revision";
 const CACHE_BYTES: u64 = 2 << 20;
 
-pub struct Database {
-    sled: sled::Db,
-    has_failed: AtomicBool,
+pub enum Database {
+    Sled {
+        sled: sled::Db,
+        log: PathBuf,
+    },
+    /// Answers reads while sled cannot be written, as on a full disk.
+    StandIn(Contents),
 }
 
 impl Database {
     pub fn open(folder: &Path) -> Result<Self> {
-        // Each commit flushes, so no timer has to.
-        let config =
-            sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let open = std::panic::AssertUnwindSafe(|| config.open());
-        let sled = std::panic::catch_unwind(open).map_err(|_| anyhow!("sled gave up"))??;
-        Ok(Self { sled, has_failed: AtomicBool::new(false) })
+        // sled would make an empty one.
+        ensure!(folder.join(FOLDER_NAME).exists(), "it is missing");
+        Self::open_or_create(folder)
     }
 
-    /// After one failed write, as on a full disk, sled still reads but never writes again.
-    pub fn has_failed(&self) -> bool {
-        self.has_failed.load(Relaxed)
+    /// Replaces whatever database is in `folder`, which must be closed.
+    pub fn rebuild(folder: &Path, contents: &Contents) -> Result<Self> {
+        let path = &folder.join(FOLDER_NAME);
+        Self::delete(folder).with_context(|| format!("cannot replace {path:?}"))?;
+        let changes = contents.records.iter().map(|(key, it)| (key.clone(), Some(it.clone())));
+        let built = Self::open_or_create(folder).and_then(|database| {
+            database.apply(&changes.collect(), contents.revision)?;
+            database.sync().map(|()| database)
+        });
+        let built = built.inspect_err(|_| drop(Self::delete(folder)));
+        built.with_context(|| format!("cannot create {path:?}"))
+    }
+
+    fn delete(folder: &Path) -> std::io::Result<()> {
+        match fs::remove_dir_all(folder.join(FOLDER_NAME)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            deleted => deleted,
+        }
+    }
+
+    fn open_or_create(folder: &Path) -> Result<Self> {
+        let path = folder.join(FOLDER_NAME);
+        // Each commit flushes, so no timer has to.
+        let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES);
+        let sled = unless_it_panics(|| Ok(config.flush_every_ms(None).open()?))?;
+        Ok(Self::Sled { sled, log: path.join("db") })
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.sled.get(key)?.map(|record| record.to_vec()))
+        match self {
+            Self::Sled { sled, .. } => Ok(sled.get(key)?.map(|record| record.to_vec())),
+            Self::StandIn(contents) => Ok(contents.records.get(key).cloned()),
+        }
     }
 
     pub fn scan(&self, prefix: &str) -> Result<BTreeMap<String, Vec<u8>>> {
@@ -42,17 +70,29 @@ impl Database {
             let (key, record) = row?;
             Ok((String::from_utf8(key.to_vec())?, record.to_vec()))
         };
-        self.sled.scan_prefix(prefix).map(owned).collect()
+        match self {
+            Self::Sled { sled, .. } => sled.scan_prefix(prefix).map(owned).collect(),
+            Self::StandIn(contents) => {
+                let found = contents.records.iter().filter(|(key, _)| key.starts_with(prefix));
+                Ok(found.map(|(key, record)| (key.clone(), record.clone())).collect())
+            }
+        }
     }
 
     pub fn contents(&self) -> Result<Contents> {
-        let mut records = self.scan("")?;
+        if let Self::StandIn(contents) = self {
+            return Ok(contents.clone());
+        }
+        let mut records = unless_it_panics(|| self.scan(""))?;
         records.retain(|key, _| !key.starts_with(CACHE_MARK));
         let revision = records.remove(REVISION).context("it is empty")?;
         Ok(Contents { revision: u64::from_be_bytes(revision[..].try_into()?), records })
     }
 
+    /// After a failure the database must be given up: sled never writes again, and its reads may
+    /// show any part of the changes.
     pub fn apply(&self, changes: &Changes, revision: u64) -> Result<()> {
+        let Self::Sled { sled, .. } = self else { return Err(anyhow!("it is being rebuilt")) };
         let mut batch = sled::Batch::default();
         for (key, record) in changes {
             match record {
@@ -61,9 +101,19 @@ impl Database {
             }
         }
         batch.insert(REVISION, &revision.to_be_bytes());
-        let applied = self.sled.apply_batch(batch);
-        // Once reads see the changes, they stand: the snapshot has them, flushed here or not.
-        self.has_failed.store(applied.is_err() || self.sled.flush().is_err(), Relaxed);
-        Ok(applied?)
+        sled.apply_batch(batch)?;
+        Ok(sled.flush().map(drop)?)
     }
+
+    /// sled's `flush` promises an fsync, but on Linux it only calls `sync_file_range`.
+    pub fn sync(&self) -> Result<()> {
+        let Self::Sled { log, .. } = self else { return Ok(()) };
+        Ok(File::open(log)?.sync_data()?)
+    }
+}
+
+/// sled panics at some kinds of damage.
+fn unless_it_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    outcome.unwrap_or_else(|_| Err(anyhow!("sled gave up")))
 }

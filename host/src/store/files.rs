@@ -1,5 +1,6 @@
 //! Folders and files that only this user can read.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -11,6 +12,7 @@ use tempfile::NamedTempFile;
 use crate::text::random_token;
 
 const STICKY: u32 = 0o1000;
+const DRAFT_PREFIX: &str = ".mcpbay-draft-";
 
 /// Creates `folder` if need be, and gives it mode 0700.
 pub fn make_private_folder(folder: &Path) -> Result<()> {
@@ -28,16 +30,15 @@ pub fn make_private_folder(folder: &Path) -> Result<()> {
 
 /// Replaces `path` with a file of mode 0600: durably, and wholly or not at all.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    place(path, bytes, |draft| draft.persist(path))
+    place(path, |file| file.write_all(bytes), |draft| draft.persist(path))
         .with_context(|| format!("cannot write {path:?}"))
 }
 
-/// Reads the key in `path`, which is generated first if there is none. Processes that race to do
-/// so all get the same key.
-pub fn read_or_generate_key(path: &Path) -> Result<String> {
+/// Reads the key in `path`, which is generated first, after `prefix`, if there is none. Processes
+/// that race to do so all get the same key.
+pub fn read_or_generate_key(path: &Path, prefix: &str) -> Result<String> {
     if !path.exists() {
-        let line = random_token() + "\n";
-        match place(path, line.as_bytes(), |draft| draft.persist_noclobber(path)) {
+        match create_private(path, |file| writeln!(file, "{prefix}{}", random_token())) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             placed => placed.with_context(|| format!("cannot write {path:?}"))?,
         }
@@ -47,20 +48,41 @@ pub fn read_or_generate_key(path: &Path) -> Result<String> {
 
 pub fn read_key(path: &Path) -> Result<String> {
     let key = fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
-    ensure!(!key.trim().is_empty(), "{path:?} is empty; put the key back");
-    Ok(key.trim().to_owned())
+    let key = key.trim_start_matches('\u{feff}').trim();
+    ensure!(!key.is_empty(), "{path:?} is empty; put the key back, or delete it if none is in use");
+    Ok(key.to_owned())
 }
 
-fn place(
+/// Like [`write_private`], but fails if there is such a file.
+pub fn create_private<E: From<io::Error>>(
     path: &Path,
-    bytes: &[u8],
+    fill: impl FnOnce(&mut File) -> Result<(), E>,
+) -> Result<(), E> {
+    place(path, fill, |draft| draft.persist_noclobber(path))
+}
+
+pub(super) fn is_draft(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
+}
+
+/// Deletes what a killed process was writing.
+pub(super) fn remove_drafts(folder: &Path) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for draft in entries.filter(|entry| is_draft(&entry.file_name())) {
+        fs::remove_file(draft.path()).ok();
+    }
+}
+
+fn place<E: From<io::Error>>(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> Result<(), E>,
     rename: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
-) -> io::Result<()> {
+) -> Result<(), E> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
+    let mut draft = NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder)?;
+    fill(draft.as_file_mut())?;
     draft.as_file().sync_all()?;
-    rename(draft)?;
-    File::open(folder)?.sync_all()
+    rename(draft).map_err(io::Error::from)?;
+    Ok(File::open(folder)?.sync_all()?)
 }

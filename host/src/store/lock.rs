@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::files;
 
-const LOCK_FILE: &str = "host.lock";
-const HOLDER_FILE: &str = "host.json";
+pub const LOCK_FILE: &str = "host.lock";
+pub const HOLDER_FILE: &str = "host.json";
 
 /// The system releases it however the process ends.
 pub struct FolderLock {

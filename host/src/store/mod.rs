@@ -1,7 +1,7 @@
 //! Durable, encrypted records. It knows nothing of what they mean.
 //!
-//! sled answers reads. It does not sync its files and does not always reopen after an abrupt
-//! stop, so every change is first synced to a plain snapshot, from which it can be rebuilt.
+//! sled answers reads. It does not always reopen after an abrupt stop, so a change counts once it
+//! is synced to a plain snapshot, from which sled can be rebuilt.
 
 mod database;
 pub mod files;
@@ -11,6 +11,7 @@ mod sealer;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+pub mod transfer;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -37,7 +38,7 @@ const CACHE_MARK: &str = "~";
 type Changes = BTreeMap<String, Option<Vec<u8>>>;
 
 /// All durable records, and how many commits led to them.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Contents {
     revision: u64,
     records: BTreeMap<String, Vec<u8>>,
@@ -98,6 +99,8 @@ impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
         files::make_private_folder(folder)?;
         let lock = FolderLock::take(folder)?;
+        transfer::ensure_no_restore(folder)?;
+        files::remove_drafts(folder);
         let (database, contents) = recovery::open(folder)?;
         let sealer = match contents.records.first_key_value() {
             Some((key, record)) => {
@@ -174,20 +177,39 @@ impl Shared {
             }
         }
         let mut snapshot = self.snapshot.lock();
-        if self.database.read().has_failed() {
-            let contents = Snapshot::read(&self.folder)?;
-            // While the disk is still full, this fails before the database is given up.
-            snapshot.rewrite(&contents)?;
-            *self.database.write() = recovery::rebuild(&self.folder, &contents)?;
+        let is_durable = !changes.keys().all(|key| key.starts_with(CACHE_MARK));
+        if is_durable {
+            if snapshot.is_bloated() {
+                snapshot.rewrite(&self.database.read().contents()?)?;
+            }
+            snapshot.append(&changes)?;
         }
-        let database = self.database.read();
-        if changes.keys().all(|key| key.starts_with(CACHE_MARK)) {
-            return database.apply(&changes, snapshot.revision());
+        let apply = || {
+            let database = self.database.read();
+            database.apply(&changes, snapshot.revision())?;
+            if is_durable { database.sync() } else { Ok(()) }
+        };
+        if apply().is_ok() {
+            return Ok(());
         }
-        if snapshot.is_bloated() {
-            snapshot.rewrite(&database.contents()?)?;
+        let rebuilt = self.rebuild_database();
+        if !is_durable {
+            return rebuilt.and_then(|()| apply());
         }
-        snapshot.append(&changes, |revision| database.apply(&changes, revision))
+        rebuilt.unwrap_or_else(|error| {
+            tracing::warn!("the records are in the snapshot alone, until there is room: {error:#}");
+        });
+        Ok(())
+    }
+
+    /// Reads go on meanwhile, and also if it fails.
+    fn rebuild_database(&self) -> Result<()> {
+        let contents = Snapshot::read(&self.folder)?;
+        // sled reaches its files by their paths, so the old one is closed before they are replaced.
+        *self.database.write() = Database::StandIn(contents.clone());
+        let rebuilt = Database::rebuild(&self.folder, &contents)?;
+        *self.database.write() = rebuilt;
+        Ok(())
     }
 }
 

@@ -3,43 +3,42 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::snapshot::{self, Snapshot};
-use super::{Contents, Database, Sealer, TooNew, check_format, unseal};
-
-const DATABASE: &str = "db";
+use super::{Contents, Database, TooNew, check_format, database};
 
 pub fn open(folder: &Path) -> Result<(Database, Contents)> {
-    let (database_path, snapshot_path) = (folder.join(DATABASE), folder.join(snapshot::FILE_NAME));
+    let database_path = folder.join(database::FOLDER_NAME);
+    let snapshot_path = folder.join(snapshot::FILE_NAME);
     if !database_path.exists() && !snapshot_path.exists() {
         Snapshot::write(folder, &Contents::default())?;
     }
-    let mut saved = match Snapshot::read(folder) {
+    let saved = match Snapshot::read(folder) {
         Err(error) if error.is::<TooNew>() => return Err(error),
         saved => saved,
     };
-    let is_first_start = saved.as_ref().is_ok_and(|saved| saved.revision == 0);
-    let live = read_database(&database_path);
-    // Damage within a record leaves the file readable, and shows only when the record is opened.
-    if let (Ok((_, live)), Ok(copy)) = (&live, &saved)
-        && live.revision == copy.revision
-        && live != copy
-        && !opens(folder, copy)
-        && opens(folder, live)
-    {
-        saved = Err(anyhow!("a record in it is damaged"));
-    }
-    let (database, contents) = match (live, saved) {
-        (Ok((database, live)), Ok(saved)) if live == saved || live.revision > saved.revision => {
-            (database, live)
-        }
-        (live, Ok(saved)) => {
-            let problem = live.err().map_or("it lacks changes".into(), |error| error.to_string());
-            if !is_first_start {
-                tracing::warn!("the database is rebuilt from its snapshot: {problem}");
+    let read_database = || {
+        let database = Database::open(folder)?;
+        let contents = database.contents()?;
+        // sled drops all that follows a damaged place in its log, and says nothing of it.
+        let least = match &saved {
+            Ok(saved) => saved.revision,
+            Err(_) => Snapshot::newest_whole_line(folder).unwrap_or(1),
+        };
+        ensure!(contents.revision >= least, "it lacks changes");
+        let is_twin = |saved: &&Contents| saved.revision == contents.revision;
+        let twin = saved.as_ref().ok().filter(is_twin);
+        ensure!(twin.is_none_or(|twin| *twin == contents), "its records differ");
+        Ok((database, contents))
+    };
+    let (database, contents) = match (read_database(), saved) {
+        (Ok(live), Ok(_)) => live,
+        (Err(error), Ok(saved)) => {
+            if saved.revision > 0 {
+                tracing::warn!("the database is rebuilt from its snapshot: {error:#}");
             }
-            (rebuild(folder, &saved)?, saved)
+            (Database::rebuild(folder, &saved)?, saved)
         }
         (Ok(live), Err(error)) => {
             tracing::warn!("the snapshot is written anew from the database: {error:#}");
@@ -50,37 +49,12 @@ pub fn open(folder: &Path) -> Result<(Database, Contents)> {
         }
         (Err(database_error), Err(snapshot_error)) => bail!(
             "neither {database_path:?} ({database_error:#}) nor {snapshot_path:?} \
-             ({snapshot_error:#}) can be read; restore either from a backup, or move both away to \
-             start with no servers"
+             ({snapshot_error:#}) can be used; move the folder away and run `mcpbay restore`, or \
+             move those two away to start with no servers"
         ),
     };
     for format in contents.records.values().filter_map(|record| record.first()) {
         check_format((*format).into())?;
     }
     Ok((database, contents))
-}
-
-fn opens(folder: &Path, contents: &Contents) -> bool {
-    let sealer = Sealer::existing(folder);
-    sealer.is_ok_and(|it| {
-        contents.records.iter().all(|(key, record)| unseal(&it, key, record).is_ok())
-    })
-}
-
-fn read_database(path: &Path) -> Result<(Database, Contents)> {
-    anyhow::ensure!(path.exists(), "it is missing");
-    let database = Database::open(path)?;
-    let contents = database.contents()?;
-    Ok((database, contents))
-}
-
-pub fn rebuild(folder: &Path, contents: &Contents) -> Result<Database> {
-    let path = &folder.join(DATABASE);
-    if path.exists() {
-        fs::remove_dir_all(path).with_context(|| format!("cannot replace {path:?}"))?;
-    }
-    let database = Database::open(path).with_context(|| format!("cannot create {path:?}"))?;
-    let changes = contents.records.iter().map(|(key, record)| (key.clone(), Some(record.clone())));
-    database.apply(&changes.collect(), contents.revision)?;
-    Ok(database)
 }

@@ -21,7 +21,7 @@ pub struct Sealer(XChaCha20Poly1305);
 impl Sealer {
     /// Takes the key from `MCPBAY_SECRET_KEY`, or else from `folder`, where it is generated once.
     pub fn for_folder(folder: &Path) -> Result<Self> {
-        Self::load(|| files::read_or_generate_key(&folder.join(KEY_FILE)))
+        Self::load(|| files::read_or_generate_key(&folder.join(KEY_FILE), ""))
     }
 
     /// For a folder that already holds sealed data, which a new key could not open.

@@ -1,14 +1,15 @@
 //! The plain copy of the records: a line of JSON with all of them, written atomically, and then
-//! one synced line for each later commit.
+//! one synced line for each later commit. So it can be read at any moment, without the lock.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::{CACHE_MARK, Changes, Contents, FORMAT, check_format, files};
 
@@ -27,22 +28,15 @@ struct Line {
     format: u8,
     revision: u64,
     records: BTreeMap<String, Option<String>>,
+    /// Encryption guards a record, but neither a removal nor the revision.
+    sum: String,
 }
 
 impl Snapshot {
     pub fn read(folder: &Path) -> Result<Contents> {
-        #[derive(Deserialize)]
-        struct AnyLine {
-            format: u64,
-        }
-
-        let bytes = std::fs::read(folder.join(FILE_NAME))?;
-        // A line without its end was never acknowledged.
-        let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|l| l.ends_with(b"\n"));
         let mut contents: Option<Contents> = None;
-        for line in lines {
-            check_format(serde_json::from_slice::<AnyLine>(line)?.format)?;
-            let Line { revision, records, .. } = serde_json::from_slice(line)?;
+        for line in lines(&std::fs::read(folder.join(FILE_NAME))?) {
+            let Line { revision, records, .. } = line?;
             ensure!(contents.as_ref().is_none_or(|c| c.revision + 1 == revision), "it has a gap");
             let contents = contents.get_or_insert_default();
             contents.revision = revision;
@@ -56,6 +50,12 @@ impl Snapshot {
         contents.context("it is empty")
     }
 
+    /// The newest revision that even a damaged snapshot proves to have been reached.
+    pub fn newest_whole_line(folder: &Path) -> Option<u64> {
+        let bytes = std::fs::read(folder.join(FILE_NAME)).ok()?;
+        lines(&bytes).flatten().map(|line| line.revision).max()
+    }
+
     pub fn write(folder: &Path, contents: &Contents) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let mut snapshot = Self { path, revision: 0, first_line_length: 0, length: 0 };
@@ -63,9 +63,15 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// All of a snapshot with these contents.
+    pub fn encode(contents: &Contents) -> Result<Vec<u8>> {
+        encode(contents.revision, contents.records.iter().map(|(key, record)| (key, Some(record))))
+    }
+
     pub fn rewrite(&mut self, contents: &Contents) -> Result<()> {
-        let records = contents.records.iter().map(|(key, record)| (key, Some(record)));
-        let line = encode(contents.revision, records)?;
+        let line = Self::encode(contents)?;
+        // A failure may leave either file, so nothing is appended until a rewrite has succeeded.
+        self.length = u64::MAX;
         files::write_private(&self.path, &line)?;
         self.revision = contents.revision;
         self.first_line_length = line.len() as u64;
@@ -82,26 +88,37 @@ impl Snapshot {
         self.length > 2 * self.first_line_length + GROWTH_ALLOWANCE
     }
 
-    /// Syncs `changes`, then calls `apply` with their revision. A failure of either undoes them.
-    pub fn append(
-        &mut self,
-        changes: &Changes,
-        apply: impl FnOnce(u64) -> Result<()>,
-    ) -> Result<()> {
-        let revision = self.revision + 1;
+    /// Syncs `changes` as the next revision, or fails and leaves them out.
+    pub fn append(&mut self, changes: &Changes) -> Result<()> {
         let durable = changes.iter().filter(|(key, _)| !key.starts_with(CACHE_MARK));
-        let line = encode(revision, durable.map(|(key, record)| (key, record.as_ref())))?;
-        let mut file = File::options().write(true).open(&self.path)?;
-        file.seek(SeekFrom::Start(self.length))?;
-        let synced = file.write_all(&line).and_then(|()| file.sync_data());
-        if let Err(error) = synced.map_err(Into::into).and_then(|()| apply(revision)) {
-            file.set_len(self.length)?;
-            return Err(error);
+        let line = encode(self.revision + 1, durable.map(|(key, record)| (key, record.as_ref())))?;
+        let file = File::options().write(true).open(&self.path)?;
+        if let Err(error) = file.write_all_at(&line, self.length).and_then(|()| file.sync_data()) {
+            if file.set_len(self.length).is_err() {
+                self.length = u64::MAX;
+            }
+            return Err(error.into());
         }
-        self.revision = revision;
+        self.revision += 1;
         self.length += line.len() as u64;
         Ok(())
     }
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = Result<Line>> {
+    #[derive(Deserialize)]
+    struct AnyLine {
+        format: u64,
+    }
+
+    // A line without its end was never acknowledged.
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    lines.map(|text| {
+        check_format(serde_json::from_slice::<AnyLine>(text)?.format)?;
+        let line: Line = serde_json::from_slice(text)?;
+        ensure!(line.sum == sum(line.revision, &line.records)?, "a line has a wrong checksum");
+        Ok(line)
+    })
 }
 
 fn encode<'a>(
@@ -110,8 +127,13 @@ fn encode<'a>(
 ) -> Result<Vec<u8>> {
     let records =
         records.map(|(key, record)| (key.clone(), record.map(|r| BASE64_STANDARD.encode(r))));
-    let mut line =
-        serde_json::to_vec(&Line { format: FORMAT, revision, records: records.collect() })?;
+    let records = records.collect();
+    let sum = sum(revision, &records)?;
+    let mut line = serde_json::to_vec(&Line { format: FORMAT, revision, records, sum })?;
     line.push(b'\n');
     Ok(line)
+}
+
+fn sum(revision: u64, records: &BTreeMap<String, Option<String>>) -> Result<String> {
+    Ok(format!("{:.16x}", Sha256::digest(serde_json::to_vec(&(revision, records))?)))
 }

@@ -1,6 +1,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use rand::rngs::StdRng;
+use rand::seq::IteratorRandom;
+use rand::{Rng, SeedableRng};
 use tempfile::TempDir;
 
 use super::*;
@@ -55,16 +58,49 @@ async fn either_copy_mends_the_other() {
     check_whole(&folder);
 }
 
+/// `DAMAGE_ROUNDS` makes it longer.
 #[tokio::test]
-async fn one_wrong_character_in_the_snapshot_does_not_spoil_the_database() {
+async fn one_wrong_byte_anywhere_loses_nothing_and_brings_nothing_back() {
+    let rounds = std::env::var("DAMAGE_ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
+    for seed in 0..rounds {
+        let (folder, mut random) = (written().await, StdRng::seed_from_u64(seed));
+        let mut path = folder.path().join(["snapshot.jsonl", "db/db", "db"][seed as usize % 3]);
+        if path.is_dir() {
+            // sled writes its own snapshot when it is opened again.
+            check_whole(&folder);
+            let files = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+            path =
+                files.filter(|it| it.is_file() && !it.ends_with("db")).choose(&mut random).unwrap();
+        }
+        let mut bytes = fs::read(&path).unwrap();
+        let is_format = |at: &usize| bytes[..*at].ends_with(b"\"format\":");
+        let used = (0..bytes.len().min(2048)).filter(|at| !is_format(at));
+        let at = used.choose(&mut random).unwrap();
+        bytes[at] ^= 1 << random.random_range(0..8);
+        fs::write(&path, bytes).unwrap();
+        check_whole(&folder);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_removal_does_not_bring_the_record_back() {
     let folder = written().await;
     let path = folder.path().join("snapshot.jsonl");
-    let mut text = fs::read_to_string(&path).unwrap();
-    let within_record = text.find("notes/a").unwrap() + 30;
-    let other = if text.as_bytes()[within_record] == b'A' { "B" } else { "A" };
-    text.replace_range(within_record..=within_record, other);
-    fs::write(&path, text).unwrap();
+    let text = fs::read_to_string(&path).unwrap();
+    fs::write(&path, text.replace("gone\":null", "gonf\":null")).unwrap();
     check_whole(&folder);
+}
+
+#[tokio::test]
+async fn a_database_that_has_gone_back_does_not_replace_a_damaged_snapshot() {
+    let folder = written().await;
+    let (log, snapshot) = (folder.path().join("db/db"), folder.path().join("snapshot.jsonl"));
+    let mut bytes = fs::read(&log).unwrap();
+    let at = memchr::memmem::find(&bytes, b"notes/b").unwrap();
+    bytes[at] ^= 1;
+    fs::write(&log, bytes).unwrap();
+    fs::write(&snapshot, fs::read_to_string(&snapshot).unwrap().replace("notes/a", "x")).unwrap();
+    check_refused(&folder, "it lacks changes");
 }
 
 #[tokio::test]
@@ -81,8 +117,8 @@ async fn a_lost_store_is_never_replaced_by_an_empty_one() {
     let folder = written().await;
     fs::write(folder.path().join("db/db"), "").unwrap();
     fs::remove_file(folder.path().join("snapshot.jsonl")).unwrap();
-    check_refused(&folder, "restore either from a backup");
-    check_refused(&folder, "restore either from a backup");
+    check_refused(&folder, "mcpbay restore");
+    check_refused(&folder, "mcpbay restore");
 }
 
 #[tokio::test]
