@@ -39,7 +39,14 @@ fn tidy(header: &str) -> String {
     let mut tidied = String::new();
     let mut rest = header;
     while let Some((before, after)) = rest.split_once('=') {
+        let (earlier, name) = before.rsplit_once(',').unwrap_or(("", before));
+        tidied += &bare_schemes(earlier);
         let after = after.trim_start();
+        if after.starts_with('=') || name.contains('/') {
+            tidied += &bare_schemes(name);
+            rest = after.trim_start_matches('=');
+            continue;
+        }
         let (value, tail) = match after.strip_prefix('"') {
             Some(quoted) => {
                 let mut is_escaped = false;
@@ -53,10 +60,16 @@ fn tidy(header: &str) -> String {
             None => after.split_at(after.find([',', ' ']).unwrap_or(after.len())),
         };
         let value: String = value.chars().filter(char::is_ascii).collect();
-        tidied += &format!("{before}=\"{value}\", ");
+        tidied += &format!("{}=\"{value}\", ", name.trim());
         rest = tail.trim_start_matches([',', ' ']);
     }
-    (tidied + rest).trim_end_matches([',', ' ']).to_owned()
+    (tidied + &bare_schemes(rest)).trim_end_matches([',', ' ']).to_owned()
+}
+
+/// The parser gives up at a scheme's token, as in `Negotiate YII=`, so that is left out.
+fn bare_schemes(challenges: &str) -> String {
+    let schemes = challenges.split(',').filter_map(|it| it.split_whitespace().next());
+    schemes.flat_map(|scheme| [scheme, ", "]).collect()
 }
 
 #[cfg(test)]
@@ -75,6 +88,9 @@ mod tests {
             &[r#"bearer Scope="a b" resource_metadata=https://a.example/m?x=1"#],
             &[
                 r#"Basic realm="scope=\"x\", é", Bearer scope="a b",resource_metadata="https://a.example/m?x=1""#,
+            ],
+            &[
+                r#"Negotiate YII/a==, Bearer scope="a b", resource_metadata=https://a.example/m?x=1"#,
             ],
             &["Negotiate", r#"Bearer scope = "a b", resource_metadata="https://a.example/m?x=1","#],
         ];

@@ -2,6 +2,8 @@
 
 mod bearer; // What a `WWW-Authenticate` header asks for.
 mod client; // Pre-registration, metadata documents and dynamic registration.
+#[cfg(test)]
+mod fuzz;
 mod location; // Well-known URLs, and which resource a URL belongs to.
 mod metadata; // Fetching and checking the two metadata documents.
 mod provider; // Endpoints and scopes, from those documents.

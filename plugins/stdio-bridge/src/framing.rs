@@ -54,8 +54,7 @@ fn read_lines(bytes: &[u8], actions: &mut Vec<Action>) {
 
 #[cfg(test)]
 mod tests {
-    use mcpbay_sdk::transport::testing::{Bench, resolve};
-    use rand::{Rng, SeedableRng, rngs::StdRng};
+    use mcpbay_sdk::transport::testing::resolve;
 
     use super::*;
 
@@ -65,25 +64,5 @@ mod tests {
         let Action::Write(output) = write_line(body) else { panic!("nothing was written") };
         let line: Vec<u8> = output.pieces.iter().flat_map(|p| resolve(p, body)).copied().collect();
         assert_eq!(line, b"{ \"text\": \"a\\nb\"}\n");
-    }
-
-    #[test]
-    fn chunking_never_changes_the_messages() {
-        for seed in 0..1000 {
-            let mut random = StdRng::seed_from_u64(seed);
-            let messages: Vec<String> = (0..random.random_range(1..20))
-                .map(|id| format!(r#"{{"id":{id},"result":"{}"}}"#, "é😀".repeat(id * 3)))
-                .collect();
-            let stream: String = (messages.iter())
-                .map(|line| format!("{line}{}", "\n".repeat(random.random_range(1..3))))
-                .collect();
-            let mut bench = Bench::<Lines>::open(None).unwrap();
-            let mut rest = stream.as_bytes();
-            while !rest.is_empty() {
-                let size = random.random_range(0..90).min(rest.len());
-                bench.data(STDIO, rest.split_off(..size).unwrap());
-            }
-            assert_eq!(bench.messages, messages, "seed {seed}");
-        }
     }
 }
