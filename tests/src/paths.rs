@@ -34,9 +34,15 @@ pub fn mcpbay() -> &'static Path {
 
 /// Cargo builds no other package's binary for a test, so without this a stale one could pass.
 fn build_mcpbay() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
     // `--examples` selects the features that `cargo test` does, so no dependency is built twice.
-    cargo.args(["build", "--workspace", "--bin", "mcpbay", "--examples"]).current_dir(workspace());
+    run(cargo().args(["build", "--workspace", "--bin", "mcpbay", "--examples"])).success();
+    target().join("debug/mcpbay")
+}
+
+/// `cargo`, in the workspace.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace());
     // Build scripts watch these, and would run again on seeing this package's values.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
@@ -46,6 +52,5 @@ fn build_mcpbay() -> PathBuf {
             cargo.env_remove(name);
         }
     }
-    run(&mut cargo).success();
-    target().join("debug/mcpbay")
+    cargo
 }

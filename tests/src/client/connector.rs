@@ -39,6 +39,12 @@ impl Connector {
         self
     }
 
+    /// Uses this HTTP client, such as one that trusts a test's certificate.
+    pub fn over(mut self, http: reqwest::Client) -> Self {
+        self.http = http;
+        self
+    }
+
     pub fn key(self, key: &str) -> Self {
         self.header("authorization", &format!("Bearer {key}"))
     }
