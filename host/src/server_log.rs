@@ -63,9 +63,12 @@ impl ServerLog {
     /// Writes each line of `output` until it ends.
     pub async fn copy_from(&self, output: impl AsyncRead + Unpin) {
         let mut output = BufReader::new(output);
-        let mut line = Vec::new();
+        let (mut line, mut is_cut) = (Vec::new(), false);
         while let Ok(1..) = (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await {
-            self.write(&String::from_utf8_lossy(&line));
+            // The rest of an overlong line is dropped: it may begin in the middle of a secret.
+            if !std::mem::replace(&mut is_cut, !line.ends_with(b"\n")) {
+                self.write(&String::from_utf8_lossy(&line));
+            }
             line.clear();
             tokio::task::consume_budget().await;
         }
@@ -112,6 +115,15 @@ mod tests {
         log.hide("hunter22-and-more");
         log.copy_from(&b"key=hunter22-and-more\r\n\xffcut"[..]).await;
         assert_eq!(log.since(0), (vec!["key=[hidden]".into(), "\u{fffd}cut".into()], 2));
+    }
+
+    #[tokio::test]
+    async fn a_secret_across_the_end_of_an_overlong_line_is_not_shown() {
+        let log = ServerLog::default();
+        log.hide("hunter22");
+        let output = "x".repeat(MAX_LINE_BYTES as usize - 1) + "hunter22\nnext";
+        log.copy_from(output.as_bytes()).await;
+        assert_eq!(log.since(1), (vec!["next".into()], 2));
     }
 
     #[test]

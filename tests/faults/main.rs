@@ -1,1 +1,9 @@
-//! Serving on under faults and floods.
+//! The host among clients and servers that are slow, greedy or broken, and its TLS.
+
+mod common;
+mod raw; // HTTP by hand, for clients that misbehave.
+
+mod greedy_clients;
+mod noisy_servers;
+mod slow_clients;
+mod tls;

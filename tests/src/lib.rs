@@ -6,6 +6,7 @@
 //! assert_eq!(client.text("echo", json!({"text": "hello"})).await, "hello");
 //! ```
 
+pub mod authority; // Certificates for TLS.
 pub mod client; // A raw MCP client, for tests of the wire.
 pub mod fixture; // A scriptable MCP server.
 pub mod host; // The real binary.

@@ -5,11 +5,17 @@ use std::sync::Arc;
 use http::{HeaderMap, StatusCode};
 use hyper::body::Incoming;
 
-use super::{Edge, Refusal, body};
+use super::backlog::Backlog;
+use super::body::BodyLimits;
+use super::quota::Account;
+use super::{Edge, Refusal};
 use crate::access::Pass;
-use crate::broker::{Caller, Entrance, Route, Session};
+use crate::broker::{Allowance, Caller, Entrance, Route, Session};
 use crate::observe::TRACEPARENT;
 use crate::protocol::{Message, Parsed, Revision, code};
+
+/// About what an idle session takes.
+const SESSION_BYTES: usize = 4 << 10;
 
 pub enum Transport {
     StreamableHttp,
@@ -20,6 +26,9 @@ pub struct Endpoint<'a> {
     pub edge: &'a Edge,
     pub route: Arc<Route>,
     pub caller: Caller,
+    pub account: &'a Account,
+    /// Whether other requests share the connection.
+    pub is_multiplexed: bool,
 }
 
 /// Reads `/mcp/{prefix}/mcp`, `/mcp` or `/search/mcp`, or one of them with `sse` at its end.
@@ -39,8 +48,12 @@ pub fn in_path(path: &str) -> Option<(Entrance<'_>, Transport)> {
 
 impl Endpoint<'_> {
     pub fn open_session(&self) -> Result<Arc<Session>, Refusal> {
+        let mut backlog = Backlog::of(self.account);
+        let too_many = |error| Refusal::of(StatusCode::TOO_MANY_REQUESTS, error);
+        backlog.keep(SESSION_BYTES).map_err(too_many)?;
         let opened = self.edge.broker.sessions.open(self.route.clone(), self.caller.clone());
-        let session = opened.map_err(|error| Refusal::of(StatusCode::TOO_MANY_REQUESTS, error))?;
+        let session = opened.map_err(too_many)?;
+        session.standalone().count_against(backlog);
         // A revocation since the key was checked has missed this session.
         if Pass::is_over(&self.caller) {
             session.close();
@@ -53,8 +66,13 @@ impl Endpoint<'_> {
         headers: &HeaderMap,
         body: Incoming,
     ) -> Result<Parsed, Refusal> {
-        let mut parsed =
-            body::read_messages(headers, body, self.edge.options.max_message_bytes).await?;
+        let limits = BodyLimits {
+            account: self.account,
+            max_bytes: self.edge.options.max_message_bytes,
+            patience: self.edge.options.client_timeout,
+            may_wait_for_room: !self.is_multiplexed,
+        };
+        let mut parsed = limits.read_messages(headers, body).await?;
         if self.edge.observer.is_tracing()
             && let Some(parent) = headers.get(TRACEPARENT).and_then(|value| value.to_str().ok())
         {

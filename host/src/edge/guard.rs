@@ -1,10 +1,12 @@
 //! Keeps web pages out: by `Host` against DNS rebinding, and by `Origin` against the rest.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use http::header::{self, HOST, ORIGIN};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 
+use super::tls::Tls;
 use super::{EdgeOptions, Refusal, Response, endpoint, respond};
 use crate::access::Oidc;
 use crate::protocol::code;
@@ -14,10 +16,11 @@ pub struct Guard {
     host_names: Vec<String>,
     public_origin: Option<String>,
     cors_origins: Vec<String>,
+    tls: Option<Arc<Tls>>,
 }
 
 impl Guard {
-    pub fn new(options: &EdgeOptions, address: SocketAddr) -> Self {
+    pub fn new(options: &EdgeOptions, address: SocketAddr, tls: Option<Arc<Tls>>) -> Self {
         let public = options.public_url.as_ref();
         let named = options
             .allow_host
@@ -32,6 +35,7 @@ impl Guard {
                 .collect(),
             public_origin: public.map(|url| url.origin().ascii_serialization()),
             cors_origins: options.allow_origin.clone(),
+            tls,
         }
     }
 
@@ -47,7 +51,8 @@ impl Guard {
         }
         let Some(value) = request.headers().get(ORIGIN) else { return Ok(None) };
         let origin = value.to_str().unwrap_or_default();
-        if origin.strip_prefix("http://") == Some(host)
+        let scheme = if self.tls.is_some() { "https://" } else { "http://" };
+        if origin.strip_prefix(scheme) == Some(host)
             || self.public_origin.as_deref() == Some(origin)
         {
             return Ok(None);
@@ -69,6 +74,7 @@ impl Guard {
             || name
                 .parse::<IpAddr>()
                 .is_ok_and(|address| address.is_loopback() || !self.is_on_loopback)
+            || self.tls.as_ref().is_some_and(|tls| tls.covers(name))
     }
 }
 

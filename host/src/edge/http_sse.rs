@@ -1,12 +1,15 @@
 //! HTTP+SSE toward clients: a GET stream that is the session, and a POST a message.
 
+use std::sync::Arc;
+
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 
 use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
 use super::event_stream::EventStream;
 use super::{Refusal, Response, respond};
-use crate::protocol::{Parsed, code};
+use crate::broker::Session;
+use crate::protocol::{Message, Parsed, code};
 
 pub async fn handle(
     endpoint: Endpoint<'_>,
@@ -36,12 +39,12 @@ pub async fn handle(
                 return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, code::OVER_LIMIT, problem));
             }
             match endpoint.read_messages(&request.headers, body).await? {
-                Parsed::One(message) => session.receive(message).await,
+                Parsed::One(message) => receive(&endpoint, &session, message).await,
                 Parsed::Batch(messages) => {
                     check_batch_allowed(&session)?;
                     for message in messages {
                         match message {
-                            Ok(message) => session.receive(message).await,
+                            Ok(message) => receive(&endpoint, &session, message).await,
                             Err(invalid) => {
                                 session.standalone().push(invalid.into_response().encode())
                             }
@@ -54,4 +57,9 @@ pub async fn handle(
         // This is also how a client that tries Streamable HTTP first learns to fall back.
         _ => Err(Refusal::method_not_allowed("GET")),
     }
+}
+
+async fn receive(endpoint: &Endpoint<'_>, session: &Arc<Session>, message: Message) {
+    let account = endpoint.account.clone();
+    session.receive(message, move |response| account.encode(response)).await;
 }

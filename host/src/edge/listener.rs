@@ -1,29 +1,28 @@
 //! Accepts connections, and ends them in good order.
 
-use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use futures_util::FutureExt;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use url::Url;
 
-use super::{Edge, EdgeOptions, Guard, Keys, Site};
+use super::activity::{Activity, Watched};
+use super::connections::Connections;
+use super::conversation::Conversation;
+use super::{Edge, EdgeOptions, Guard, Keys, Quotas, Site, Tls};
 use crate::access::Access;
 use crate::broker::Broker;
 use crate::observe::Observer;
 
 const BACKLOG: u32 = 4096;
-/// This also ends idle connections, so it is longer than clients and proxies keep theirs.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(100);
+/// How often connections are checked for being overdue: at the least and the most.
+const SWEEP_INTERVALS: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(5)];
 /// How long clients get to read their last bytes.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -32,10 +31,18 @@ pub struct Listener {
     address: SocketAddr,
     options: EdgeOptions,
     keys: Keys,
+    quotas: Quotas,
+    tls: Option<Arc<Tls>>,
 }
 
 impl Listener {
-    pub(super) fn bind(address: SocketAddr, options: EdgeOptions, keys: Keys) -> Result<Self> {
+    pub(super) fn bind(
+        address: SocketAddr,
+        mut options: EdgeOptions,
+        keys: Keys,
+        tls: Option<Tls>,
+    ) -> Result<Self> {
+        let quotas = Quotas::new(options.max_connections(), options.max_buffer_bytes()?);
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
@@ -48,7 +55,16 @@ impl Listener {
             ),
             _ => anyhow!("cannot listen on {address}: {error}; choose another address with --listen"),
         })?;
-        Ok(Self { address: socket.local_addr()?, socket, options, keys })
+        let address = socket.local_addr()?;
+        if let (Some(tls), None) = (&tls, &options.public_url) {
+            options.public_url = tls.url_for(address).or_else(|| {
+                tracing::warn!(
+                    "the certificate has no name that is known to lead to {address}; set --public-url"
+                );
+                format!("https://{address}").parse().ok().filter(|_| address.ip().is_loopback())
+            });
+        }
+        Ok(Self { address, socket, options, keys, quotas, tls: tls.map(Arc::new) })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -61,12 +77,17 @@ impl Listener {
         if address.ip().is_unspecified() {
             address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
         }
-        format!("http://{address}")
+        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+    }
+
+    /// `--public-url`, or else the URL that the certificate is for.
+    pub fn public_url(&self) -> Option<&Url> {
+        self.options.public_url.as_ref()
     }
 
     /// Where clients find the host, without a final slash.
     pub fn base_url(&self) -> String {
-        let public = self.options.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'));
+        let public = self.public_url().map(|url| url.as_str().trim_end_matches('/'));
         public.map_or_else(|| self.local_url(), String::from)
     }
 
@@ -85,23 +106,38 @@ impl Listener {
         stop: impl Future<Output = ()>,
         drain: impl Future<Output = ()>,
     ) {
-        let Self { socket, address, options, keys } = self;
-        let guard = Guard::new(&options, address);
-        let edge = Arc::new(Edge { options, guard, keys, access, observer, broker, site });
+        let Self { socket, address, options, keys, quotas, tls } = self;
+        let guard = Guard::new(&options, address, tls.clone());
+        let (patience, mut open) =
+            (options.client_timeout, Connections::new(options.max_connections()));
+        let edge = Arc::new(Edge { options, guard, keys, quotas, access, observer, broker, site });
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
+        let mut sweeps = interval((patience / 4).clamp(SWEEP_INTERVALS[0], SWEEP_INTERVALS[1]));
         let accepting = async {
             loop {
-                match socket.accept().await {
-                    Ok((stream, _)) => drop(connections.spawn(converse(
-                        edge.clone(),
-                        stream,
-                        closing.child_token(),
-                    ))),
-                    Err(error) => {
-                        tracing::warn!("cannot accept a connection: {error}");
-                        sleep(Duration::from_millis(250)).await;
+                let accepted = tokio::select! {
+                    accepted = socket.accept() => accepted,
+                    _ = sweeps.tick() => {
+                        open.close_overdue(patience);
+                        edge.quotas.tidy();
+                        continue;
                     }
-                }
+                };
+                let Ok((stream, _)) = accepted.inspect_err(|error| {
+                    tracing::warn!("cannot accept a connection: {error}");
+                }) else {
+                    sleep(Duration::from_millis(250)).await;
+                    continue;
+                };
+                let _ = stream.set_nodelay(true);
+                let (activity, closing) = (Activity::new(), closing.child_token());
+                let stream = Watched::new(stream, activity.clone());
+                let talk = Conversation { edge: edge.clone(), activity: activity.clone(), closing };
+                let task = match &tls {
+                    None => connections.spawn(talk.in_http1(stream)),
+                    Some(tls) => connections.spawn(talk.over_tls(tls.clone(), stream)),
+                };
+                open.add(activity, task.abort_handle());
             }
         };
         tokio::select! {
@@ -116,18 +152,5 @@ impl Listener {
         edge.broker.dismiss(|_| true);
         connections.close();
         let _ = timeout(FLUSH_TIME, connections.wait()).await;
-    }
-}
-
-async fn converse(edge: Arc<Edge>, stream: TcpStream, closing: CancellationToken) {
-    let _ = stream.set_nodelay(true);
-    let service =
-        service_fn(move |request| Box::pin(edge.clone().handle(request).map(Ok::<_, Infallible>)));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
     }
 }

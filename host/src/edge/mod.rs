@@ -1,9 +1,13 @@
 //! The listener: who may call, how much, and the transports toward clients. It never knows what
 //! kind of server is behind a prefix.
 
+mod activity;
 mod answer;
 mod authentication;
+mod backlog;
 mod body;
+mod connections;
+mod conversation;
 mod endpoint;
 mod event_stream;
 mod guard;
@@ -11,24 +15,30 @@ mod http_sse;
 mod keys;
 mod listener;
 mod options;
+mod quota;
 mod respond;
 mod streamable_http;
+mod tls;
 
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 
+use activity::Activity;
 use endpoint::{Endpoint, Transport};
 use guard::Guard;
 pub use keys::Keys;
 pub use listener::Listener;
 pub use options::{EdgeOptions, web_url};
+use quota::{Account, Fill, Quotas, Resource};
 use respond::Refusal;
 pub use respond::{Body, Response};
+use tls::Tls;
+pub use tls::trusting_own_host;
 
 use crate::access::{Access, Admission};
 use crate::broker::Broker;
@@ -50,6 +60,7 @@ struct Edge {
     options: EdgeOptions,
     guard: Guard,
     keys: Keys,
+    quotas: Quotas,
     access: Arc<Access>,
     observer: Arc<Observer>,
     broker: Arc<Broker>,
@@ -57,14 +68,19 @@ struct Edge {
 }
 
 impl Edge {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
+    async fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        activity: Arc<Activity>,
+    ) -> Response {
+        activity.touch();
         let cors_origin = match self.guard.check(&request) {
             Ok(cors_origin) => cors_origin,
             Err(refusal) => return refusal.into_response(),
         };
         let mut response = match (&cors_origin, request.method()) {
             (Some(_), &Method::OPTIONS) => guard::preflight(request.headers()),
-            _ => self.route(request).await.unwrap_or_else(Refusal::into_response),
+            _ => self.route(request, &activity).await.unwrap_or_else(Refusal::into_response),
         };
         cors_origin
             .into_iter()
@@ -72,7 +88,11 @@ impl Edge {
         response
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        activity: &Arc<Activity>,
+    ) -> Result<Response, Refusal> {
         let path = request.uri().path();
         if let Some((entrance, transport)) = endpoint::in_path(path) {
             let Admission { caller, until } = self.admit(request.headers(), path).await?;
@@ -82,27 +102,38 @@ impl Edge {
                 Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, &problem)
             })?;
             let until = until.filter(|_| only_listens(&request));
-            let endpoint = Endpoint { edge: self, route, caller };
+            let account = self.quotas.account_of(&caller);
+            account.check(Resource::Requests, 1, Fill::All)?;
+            let held = (account.lease(Resource::Requests, 1), activity.busy());
+            let is_multiplexed = request.version() == Version::HTTP_2;
+            let endpoint =
+                Endpoint { edge: self, route, caller, account: &account, is_multiplexed };
             let response = match transport {
                 Transport::StreamableHttp => streamable_http::handle(endpoint, request).await,
                 Transport::HttpSse => Box::pin(http_sse::handle(endpoint, request)).await,
             }?;
-            return Ok(match until {
+            let response = match until {
                 Some(expiry) => authentication::until(expiry, response),
                 None => response,
-            });
+            };
+            return Ok(account.deliver(response, held));
         }
         if path == "/healthz" {
             return Ok(respond::text(StatusCode::OK, "ok\n"));
         }
-        if path.starts_with("/api/") && !self.site.is_signed_in(request.headers()) {
-            self.require(request.headers(), Keys::opens_api)?;
+        if path.starts_with("/api/") {
+            if !self.site.is_signed_in(request.headers()) {
+                self.require(request.headers(), Keys::opens_api)?;
+            }
         } else if path == "/metrics" {
             self.require(request.headers(), Keys::opens_metrics)?;
         } else if let Some(metadata) = self.resource_metadata(path) {
             return Ok(metadata);
+        } else {
+            return Ok(self.site.handle(request).await);
         }
-        Ok(self.site.handle(request).await)
+        let busy = activity.busy();
+        Ok(Account::unlimited().deliver(self.site.handle(request).await, busy))
     }
 }
 
@@ -120,5 +151,7 @@ pub async fn bind(options: EdgeOptions, data_dir: &Path) -> Result<Listener> {
         "--allow-anonymous needs a loopback address, and {address} is none; drop the flag, or listen on 127.0.0.1"
     );
     let keys = Keys::load(data_dir, options.admin_key.clone())?;
-    Listener::bind(address, options, keys)
+    let files = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
+    let tls = files.map(|(certificate, key)| Tls::load(certificate, key, data_dir)).transpose()?;
+    Listener::bind(address, options, keys, tls)
 }

@@ -20,7 +20,7 @@ pub struct Refusal(Box<Details>);
 struct Details {
     status: StatusCode,
     response: protocol::Response,
-    header: Option<(HeaderName, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Refusal {
@@ -30,7 +30,7 @@ impl Refusal {
 
     pub fn of(status: StatusCode, error: RpcError) -> Self {
         let response = protocol::Response { id: Json::NULL, outcome: Err(error) };
-        Self(Box::new(Details { status, response, header: None }))
+        Self(Box::new(Details { status, response, headers: Vec::new() }))
     }
 
     pub fn bad_request(message: &str) -> Self {
@@ -53,14 +53,14 @@ impl Refusal {
     }
 
     pub fn with_header_value(mut self, name: HeaderName, value: HeaderValue) -> Self {
-        self.0.header = Some((name, value));
+        self.0.headers.push((name, value));
         self
     }
 
     pub fn into_response(self) -> Response {
-        let Details { status, response, header } = *self.0;
+        let Details { status, response, headers } = *self.0;
         let mut response = json(status, response.encode());
-        response.headers_mut().extend(header);
+        response.headers_mut().extend(headers);
         response
     }
 }

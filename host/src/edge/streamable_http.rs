@@ -59,7 +59,9 @@ pub async fn handle(
             let Some(call) = session.take(message, &post.outbox).await else {
                 return Ok(respond::empty(StatusCode::ACCEPTED));
             };
-            Ok(post.answer(call.map(|response| Some((StatusCode::OK, response?.encode())))).await)
+            let account = endpoint.account.clone();
+            let call = call.map(move |response| Some((StatusCode::OK, account.encode(response?))));
+            Ok(post.answer(call).await)
         }
         Parsed::Batch(messages) => Box::pin(batch(&endpoint, messages, &headers)).await,
     }
@@ -75,10 +77,10 @@ async fn call_without_session(
         Refusal::of(respond::modern_status(&error).unwrap_or(StatusCode::BAD_REQUEST), error)
             .with_id(id)
     })?;
-    let outbox = Arc::<Outbox>::default();
-    let call = Box::pin(request.serve(endpoint.route, outbox.clone())).map(|response| {
+    let (outbox, account) = (endpoint.account.outbox(), endpoint.account.clone());
+    let call = Box::pin(request.serve(endpoint.route, outbox.clone())).map(move |response| {
         let status = response.outcome.as_ref().err().and_then(respond::modern_status);
-        Some((status.unwrap_or(StatusCode::OK), response.encode()))
+        Some((status.unwrap_or(StatusCode::OK), account.encode(response)))
     });
     Ok(Answer::new(call, outbox, None).respond(endpoint.edge.options.keep_alive, true).await)
 }
@@ -123,9 +125,12 @@ async fn batch(
     if calls.is_empty() {
         return Ok(respond::empty(StatusCode::ACCEPTED));
     }
-    let all = join_all(calls).map(|responses| {
-        let responses: Vec<_> =
-            responses.iter().flatten().map(|response| response.encode()).collect();
+    let counted = calls.into_iter().map(|call| {
+        let account = endpoint.account.clone();
+        call.map(move |response| Some(account.count(account.encode(response?), ())))
+    });
+    let all = join_all(counted).map(|responses| {
+        let responses = Vec::from_iter(responses.into_iter().flatten());
         (!responses.is_empty())
             .then(|| (StatusCode::OK, [b"[", &*responses.join(&b','), b"]"].concat().into()))
     });
@@ -143,7 +148,8 @@ struct Post<'a> {
 impl<'a> Post<'a> {
     fn new(endpoint: &'a Endpoint, session: &'a Session, headers: &HeaderMap) -> Self {
         let may_stream = accepts_events(headers);
-        let outbox = if may_stream { Arc::default() } else { session.standalone().clone() };
+        let outbox =
+            if may_stream { endpoint.account.outbox() } else { session.standalone().clone() };
         Self { endpoint, session, may_stream, outbox }
     }
 

@@ -39,8 +39,8 @@ impl Connector {
         self
     }
 
-    /// Uses this HTTP client, such as one that trusts a test's certificate.
-    pub fn over(mut self, http: reqwest::Client) -> Self {
+    /// Makes its requests with this client, such as one that trusts a private authority.
+    pub fn using(mut self, http: reqwest::Client) -> Self {
         self.http = http;
         self
     }
@@ -92,6 +92,11 @@ impl Connector {
             "capabilities": self.capabilities,
             "clientInfo": {"name": "raw-client", "version": "1"},
         })
+    }
+
+    /// A request with this client's headers and no body.
+    pub fn request(&self, method: Method) -> RequestBuilder {
+        self.http(method, &self.url)
     }
 
     /// A POST that belongs to no session.
