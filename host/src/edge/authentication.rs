@@ -89,7 +89,8 @@ fn unauthorized(headers: &HeaderMap, file: &str) -> Refusal {
     let problem = format!(
         "{cause}; send `Authorization: Bearer KEY`, with the key in {file} in the host's data folder"
     );
-    challenge(StatusCode::UNAUTHORIZED, &problem, r#"Bearer realm="mcpbay""#.into())
+    let error = if bearer(headers).is_some() { r#", error="invalid_token""# } else { "" };
+    challenge(StatusCode::UNAUTHORIZED, &problem, format!(r#"Bearer realm="mcpbay"{error}"#))
 }
 
 fn rejected(rejection: Rejection, how: String) -> Refusal {
