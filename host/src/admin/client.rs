@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{BASE_PATH, ClientKey, ErrorReply, ImportRequest, ShowQuery};
 use crate::catalog::{Imported, ServerView};
-use crate::edge::Keys;
+use crate::edge::{self, Keys};
 use crate::store;
 use crate::text::one_line;
 
@@ -29,7 +29,8 @@ impl Client {
     /// Without a `url`, finds the host that runs on `data_dir`.
     pub fn find(url: Option<&str>, data_dir: &Path) -> Result<Self> {
         let given = url.map(str::trim).filter(|url| !url.is_empty()).map(str::to_owned);
-        let url = given.or_else(|| store::running_host(data_dir)).with_context(|| {
+        let own = store::running_host(data_dir);
+        let url = given.or_else(|| own.clone()).with_context(|| {
             format!(
                 "no host is running on the data folder {data_dir:?}; start one with `mcpbay \
                  serve`, or point to one with --data-dir or MCPBAY_URL"
@@ -57,6 +58,8 @@ impl Client {
         if url.scheme() == "http" {
             // A proxy would see the key, and loading certificates is most of a command's time.
             http = http.no_proxy().tls_certs_only([]);
+        } else if own.is_some_and(|own| Url::parse(&own).as_ref() == Ok(&url)) {
+            http = http.no_proxy().tls_backend_preconfigured(edge::trusting_own_host(data_dir)?);
         }
         Ok(Self { http: http.build()?, url: url.as_str().trim_end_matches('/').to_owned(), key })
     }

@@ -26,7 +26,7 @@ pub use client::{ModernRequest, Session, Sessions};
 use gate::Gate;
 pub use gate::{Chain, Filter, Filters, Note, Visit, Watcher};
 pub use memory::Memory;
-pub use outbox::{Outbox, Reader};
+pub use outbox::{Allowance, Outbox, Reader};
 pub use route::{Availability, Description, Route};
 pub use server::{Server, ServerSpec, Status};
 use viewer::Viewer;

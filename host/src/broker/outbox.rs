@@ -8,8 +8,24 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use crate::protocol::RpcError;
+
 const MAX_UNREAD: Size = Size { count: 8192, bytes: 32 << 20 };
 const MAX_HISTORY: Size = Size { count: 256, bytes: 1 << 20 };
+/// These stand for both once the caller's streams together hold much.
+const SCANT_WITH_READER: Size = Size { count: 1024, bytes: 256 << 10 };
+const SCANT: Size = Size { count: 16, bytes: 2 << 10 };
+
+/// The memory that all of one caller's streams and sessions share.
+pub trait Allowance: Send {
+    /// Notes how much this stream holds now.
+    fn set_queued(&mut self, bytes: usize);
+    fn is_ample(&self) -> bool;
+    fn has_room_for(&self, bytes: usize) -> bool;
+    /// Takes room for what the stream's session keeps, until it is released or the stream is gone.
+    fn keep(&mut self, bytes: usize) -> Result<(), RpcError>;
+    fn release(&mut self, bytes: usize);
+}
 
 #[derive(Default)]
 pub struct Outbox(Mutex<State>);
@@ -25,6 +41,7 @@ struct State {
     newest_reader: u64,
     has_reader: bool,
     waker: Option<Waker>,
+    allowance: Option<Box<dyn Allowance>>,
 }
 
 #[derive(Default)]
@@ -51,6 +68,19 @@ pub struct Reader {
 }
 
 impl Outbox {
+    pub fn count_against(&self, allowance: Box<dyn Allowance>) {
+        self.0.lock().allowance = Some(allowance);
+    }
+
+    /// See [`Allowance::keep`].
+    pub(super) fn keep(&self, bytes: usize) -> Result<(), RpcError> {
+        self.0.lock().allowance.as_mut().map_or(Ok(()), |allowance| allowance.keep(bytes))
+    }
+
+    pub(super) fn release(&self, bytes: usize) {
+        self.0.lock().allowance.iter_mut().for_each(|allowance| allowance.release(bytes));
+    }
+
     /// Queues a response or a request. Their number is bounded by the calls in flight.
     pub fn push(&self, message: Bytes) {
         self.0.lock().push(message, false);
@@ -80,7 +110,8 @@ impl Outbox {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.0.lock().unread.exceeds(&MAX_UNREAD)
+        let state = self.0.lock();
+        state.unread.exceeds(if state.has_room_for(0) { &MAX_UNREAD } else { &SCANT_WITH_READER })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -112,17 +143,41 @@ impl Outbox {
 }
 
 impl State {
+    fn has_room_for(&self, bytes: usize) -> bool {
+        self.allowance.as_ref().is_none_or(|allowance| allowance.has_room_for(bytes))
+    }
+
+    fn is_ample(&self) -> bool {
+        self.allowance.as_ref().is_none_or(|allowance| allowance.is_ample())
+    }
+
+    fn recount(&mut self) {
+        let queues = self.history.iter().chain([&self.unread]);
+        let bytes = queues.map(|it| it.bytes + it.entries.len() * size_of::<Entry>()).sum();
+        self.allowance.iter_mut().for_each(|allowance| allowance.set_queued(bytes));
+    }
+
     fn push(&mut self, message: Bytes, may_be_lost: bool) {
         if self.is_closed {
             return;
         }
-        while self.unread.exceeds(&MAX_UNREAD)
+        let limit = match (self.is_ample(), self.has_reader) {
+            (true, _) => &MAX_UNREAD,
+            (false, true) => &SCANT_WITH_READER,
+            (false, false) => &SCANT,
+        };
+        while self.unread.exceeds(limit)
             && let Some(oldest) = self.unread.entries.iter().position(|entry| entry.may_be_lost)
         {
             self.unread.remove(oldest);
         }
+        self.recount();
+        if may_be_lost && !self.has_room_for(message.len()) {
+            return;
+        }
         self.last_number += 1;
         self.unread.push(Entry { number: self.last_number, message, may_be_lost });
+        self.recount();
         self.waker.take().into_iter().for_each(Waker::wake);
     }
 }
@@ -159,12 +214,14 @@ impl Reader {
             state.waker = Some(context.waker().clone());
             return if state.is_closed { Poll::Ready(None) } else { Poll::Pending };
         };
+        let limit = if state.is_ample() { &MAX_HISTORY } else { &SCANT };
         if let Some(history) = &mut state.history {
             history.push(entry.clone());
-            while history.exceeds(&MAX_HISTORY) {
+            while history.exceeds(limit) {
                 history.remove(0);
             }
         }
+        state.recount();
         Poll::Ready(Some((entry.number, entry.message)))
     }
 

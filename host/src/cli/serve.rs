@@ -57,7 +57,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let listener = edge::bind(args.edge.clone(), &data_dir).await?;
     ensure!(
         args.oidc.oidc_issuer.is_none()
-            || args.edge.public_url.is_some()
+            || listener.public_url().is_some()
             || listener.address().ip().is_loopback(),
         "tokens are made out to the host's URL, which it does not know beyond loopback; set --public-url"
     );
@@ -70,6 +70,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     // A served file holds other servers' secrets, and often lies in a folder that one is given.
     let mut private = Vec::from_iter(args.files.iter().filter(|file| file.is_file()).cloned());
     private.push(options.cache_dir()?);
+    private.extend(args.edge.tls_key.clone());
     let runtimes = Runtimes::new(RuntimeOptions { data_dir, private, default: args.runtime })?;
     let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
     let broker = Broker::new(max_sessions, session_timeout);
@@ -104,7 +105,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         observer.clone(),
         client_key,
         listener.address(),
-        args.edge.public_url,
+        listener.public_url().cloned(),
         setup,
     );
     let panel = Panel::new(Arc::new(admin), listener.keys().admin_key(), listener.address().port());

@@ -135,7 +135,7 @@ impl Client {
                         .filter(|it| Some(&it.id) == notification.params.get("requestId"));
                     named.for_each(|request| request.cancelled.cancel());
                 }
-                self.relay.session.receive(other).await;
+                self.relay.session.receive(other, |response| response.encode()).await;
                 return None;
             }
         };

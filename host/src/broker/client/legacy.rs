@@ -17,6 +17,8 @@ use crate::upstream::{CallEvent, Cancellation};
 
 /// A session keeps these for as long as it lasts.
 const MAX_SUBSCRIPTIONS: usize = 4096;
+/// About what one takes beside its URI.
+const SUBSCRIPTION_BYTES: usize = 128;
 const MAX_URI_BYTES: usize = 8 << 10;
 const MAX_PROFILE_BYTES: usize = 256 << 10;
 
@@ -118,6 +120,9 @@ impl Session {
             let problem = "`capabilities` and `clientInfo` are over 256 KiB together; send less";
             return Err(RpcError::new(code::OVER_LIMIT, problem));
         }
+        if self.profile.get().is_none() {
+            self.standalone().keep(size("capabilities") + size("clientInfo"))?;
+        }
         let declared = params.get("capabilities").filter(|declared| declared.is_object());
         Ok(self.profile.get_or_init(|| Profile {
             revision: Revision::legacy(&requested).unwrap_or(Revision::LAST_LEGACY),
@@ -151,8 +156,13 @@ impl Session {
             return refuse(code::INVALID_PARAMS, "`uri` must be a string");
         };
         let uris = &self.listener.uris;
+        let cost = uri.len() + SUBSCRIPTION_BYTES;
+        let remove = || {
+            let was_there = uris.lock().remove(&*uri);
+            self.standalone().release(if was_there { cost } else { 0 });
+        };
         if request.method == method::UNSUBSCRIBE {
-            uris.lock().remove(&*uri);
+            remove();
             bound.instance.reconcile_if_running().await;
             return Ok(Ok(Object::default()));
         }
@@ -163,14 +173,18 @@ impl Session {
         if uri.len() > MAX_URI_BYTES {
             return refuse(code::OVER_LIMIT, "the `uri` is over 8 KiB; use a shorter one");
         }
-        uris.lock().insert(uri.to_string());
+        if let Err(error) = self.standalone().keep(cost) {
+            return Ok(Err(error));
+        }
+        let is_new = uris.lock().insert(uri.to_string());
+        self.standalone().release(if is_new { 0 } else { cost });
         let refusal = bound
             .instance
             .subscribe()
             .await
             .map_or_else(|it| Some(Err(it)), |mut all| all.remove(&*uri));
         let Some(refusal) = refusal else { return Ok(Ok(Object::default())) };
-        uris.lock().remove(&*uri);
+        remove();
         refusal.map(Err)
     }
 }

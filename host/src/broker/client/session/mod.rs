@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Poll;
 
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -144,10 +145,14 @@ impl Session {
     }
 
     /// Takes a message from a transport that has one stream for everything, and answers there.
-    pub async fn receive(self: &Arc<Self>, message: Message) {
+    pub async fn receive(
+        self: &Arc<Self>,
+        message: Message,
+        encode: impl FnOnce(Response) -> Bytes + Send + 'static,
+    ) {
         let Some(call) = self.take(message, &self.standalone).await else { return };
         let outbox = self.standalone.clone();
-        tokio::spawn(async move { call.await.inspect(|response| outbox.push(response.encode())) });
+        tokio::spawn(async move { call.await.map(|response| outbox.push(encode(response))) });
     }
 
     /// Takes a message. For a request, returns its call.
