@@ -35,7 +35,7 @@ async fn every_wire_works_over_both_versions_of_http() {
     let host = launch(&authority, &["127.0.0.1"]).listen().await;
     let http1 = authority.client().http1_only();
     for (builder, version) in [(authority.client(), Version::HTTP_2), (http1, Version::HTTP_11)] {
-        let connector = host.client("notes").using(builder.build().unwrap());
+        let connector = host.client("notes").over(builder.build().unwrap());
         assert_eq!(connector.get_sse().send().await.unwrap().version(), version);
         for wire in Wire::ALL {
             let (client, text) = (connector.connect(wire).await, "é".repeat(MIB));
@@ -88,7 +88,7 @@ async fn urls_follow_the_certificate_and_commands_still_reach_their_host() {
 async fn a_renewal_needs_no_restart_and_a_broken_one_changes_nothing() {
     let [old, new] = [(); 2].map(|()| Authority::default());
     let host = launch(&old, &["127.0.0.1"]).listen().await;
-    let client = host.client("notes").using(old.client().build().unwrap()).connect(Wire::Sse).await;
+    let client = host.client("notes").over(old.client().build().unwrap()).connect(Wire::Sse).await;
 
     fs::write(host.dir().join("chain.pem"), new.issue(&["127.0.0.1"]).0.pem()).unwrap();
     eventually("it warns", async || host.output().contains("does not belong")).await;
@@ -119,7 +119,7 @@ async fn plain_http_is_told_and_a_stalled_handshake_is_ended() {
 async fn a_stop_ends_streams_over_http2() {
     let authority = Authority::default();
     let mut host = launch(&authority, &["127.0.0.1"]).listen().await;
-    let connector = host.client("notes").using(authority.client().build().unwrap());
+    let connector = host.client("notes").over(authority.client().build().unwrap());
     let stream = Events::open(connector.get_sse()).await;
     host.stop().await.success();
     stream.end().await;
@@ -138,7 +138,7 @@ async fn files_are_taken_as_people_save_them_and_hidden_from_servers() {
     let launch = Host::builder().servers(json!({"notes": entry}));
     let host = launch.env("MCPBAY_TLS_CERT", &link).env("MCPBAY_TLS_KEY", &link).listen().await;
 
-    let connector = host.client("notes").using(authority.client().build().unwrap());
+    let connector = host.client("notes").over(authority.client().build().unwrap());
     let client = connector.connect(Wire::Http).await;
     let read =
         async |path: &Path| -> Value { client.call("read_file", json!({"path": path})).await };

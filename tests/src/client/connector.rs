@@ -40,7 +40,7 @@ impl Connector {
     }
 
     /// Makes its requests with this client, such as one that trusts a private authority.
-    pub fn using(mut self, http: reqwest::Client) -> Self {
+    pub fn over(mut self, http: reqwest::Client) -> Self {
         self.http = http;
         self
     }
