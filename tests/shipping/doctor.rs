@@ -6,7 +6,7 @@ use std::process::Command;
 
 use mcpbay_tests::fixture::{self, Remote};
 use mcpbay_tests::host::Launch;
-use mcpbay_tests::process::{Background, Signal, run};
+use mcpbay_tests::process::{Background, Signal, free_port, run};
 use mcpbay_tests::{Host, paths, tools};
 use serde_json::{Value, json};
 
@@ -152,4 +152,14 @@ async fn a_public_url_that_leads_elsewhere_fails_and_gets_no_key() {
     let findings =
         examine(&mut Host::builder().command(), &["--public-url", &stranger.url("")]).await;
     assert_finding(&findings, "public-url", "warning", &["start the host"]);
+}
+
+#[tokio::test]
+async fn a_public_url_that_needs_no_key_is_warned_of() {
+    let address = format!("127.0.0.1:{}", free_port());
+    let public = format!("http://{address}");
+    let flags = ["--listen", &address, "--public-url", &public, "--allow-anonymous"];
+    let host = Host::builder().args(flags).start().await;
+    let findings = examine(&mut host.command(), &[]).await;
+    assert_finding(&findings, "public-url", "warning", &["without a key"]);
 }

@@ -25,6 +25,7 @@ pub struct RunningHost {
     pub base_url: String,
     pub public_url: Option<Url>,
     pub runtime: RuntimeChoice,
+    pub allow_anonymous: bool,
 }
 
 pub async fn check(client: Option<Result<Client>>) -> (Vec<Finding>, Option<RunningHost>) {

@@ -36,6 +36,10 @@ pub async fn check(url: Option<Url>, host: Option<&RunningHost>) -> Finding {
             format!("{base} answers, but the host gives its clients another URL"),
             format!("start the host with --public-url {base}"),
         ),
+        None if host.is_some_and(|host| host.allow_anonymous) => URL.warning(
+            format!("whoever reaches {base} can use the servers without a key"),
+            "start the host without --allow-anonymous",
+        ),
         None if !is_confidential(&url) => {
             URL.warning(format!("{base} answers, but keys reach it unencrypted"), USE_TLS)
         }
