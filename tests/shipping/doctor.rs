@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use mcpbay_tests::authority::Authority;
 use mcpbay_tests::fixture::{self, Remote};
 use mcpbay_tests::host::Launch;
 use mcpbay_tests::process::{Background, Signal, free_port, run};
@@ -162,4 +163,21 @@ async fn a_public_url_that_needs_no_key_is_warned_of() {
     let host = Host::builder().args(flags).start().await;
     let findings = examine(&mut host.command(), &[]).await;
     assert_finding(&findings, "public-url", "warning", &["without a key"]);
+}
+
+#[tokio::test]
+async fn a_hosts_own_certificate_is_judged_as_a_client_would() {
+    let (launch, authority) = (Host::builder(), Authority::default());
+    let (certificate, key) = authority.issue(&["127.0.0.1"]);
+    for (name, pem) in
+        [("chain", certificate.pem()), ("key", key.serialize_pem()), ("authority", authority.pem())]
+    {
+        fs::write(launch.dir().join(name), pem).unwrap();
+    }
+    let host = launch.args(["--tls-cert=chain", "--tls-key=key"]).listen().await;
+    let findings = examine(&mut host.command(), &[]).await;
+    assert_finding(&findings, "host", "ok", &[]);
+    assert_finding(&findings, "public-url", "failed", &["invalid peer certificate"]);
+    let findings = examine(host.command().env("SSL_CERT_FILE", "authority"), &[]).await;
+    assert_finding(&findings, "public-url", "ok", &[&host.url]);
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use mcpbay_tests::authority::Authority;
 use mcpbay_tests::process::{Background, free_port};
 use mcpbay_tests::{Client, Host, Wire, eventually, fixture, tools};
 use serde_json::json;
@@ -19,7 +20,8 @@ async fn check(path: &str) {
         .start()
         .await;
     let folder = host.dir().to_str().unwrap();
-    let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let authority = Authority::default();
+    let (certificate, key) = authority.issue(&["127.0.0.1"]);
     let site = adapted(
         "deploy/nginx.conf",
         &[
@@ -39,17 +41,16 @@ async fn check(path: &str) {
     );
     for (name, content) in [
         ("nginx.conf", main),
-        ("fullchain.pem", pair.cert.pem()),
-        ("privkey.pem", pair.signing_key.serialize_pem()),
+        ("fullchain.pem", certificate.pem()),
+        ("authority.pem", authority.pem()),
+        ("privkey.pem", key.serialize_pem()),
     ] {
         fs::write(host.dir().join(name), content).unwrap();
     }
     let mut nginx = Command::new(tools::debian("nginx", &["nginx-light"]));
     let _nginx = Background::spawn(nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p", folder]));
 
-    let certificate = reqwest::Certificate::from_der(pair.cert.der()).unwrap();
-    let https =
-        reqwest::Client::builder().no_proxy().tls_certs_only([certificate]).build().unwrap();
+    let https = authority.client().build().unwrap();
     let get = async |path| https.get(format!("{public}{path}")).send().await;
     eventually("nginx listens", async || get("/healthz").await.is_ok()).await;
     assert!(get("/").await.unwrap().text().await.unwrap().contains("<script"));
@@ -57,7 +58,7 @@ async fn check(path: &str) {
     let connector = Client::to(&format!("{public}/mcp/notes/mcp"))
         .sse_url(&format!("{public}/mcp/notes/sse"))
         .key(&host.client_key())
-        .over(https.clone());
+        .using(https.clone());
     for wire in Wire::ALL {
         let client = connector.connect(wire).await;
         assert!(client.post_url.starts_with(&public), "{}", client.post_url);
@@ -74,7 +75,7 @@ async fn check(path: &str) {
     assert!(log.contains("/mcp/notes/sse 202") && !log.contains("sessionId"), "{log}");
 
     let mut doctor = host.command();
-    doctor.env("SSL_CERT_FILE", host.dir().join("fullchain.pem")).env("NO_PROXY", "127.0.0.1");
+    doctor.env("SSL_CERT_FILE", host.dir().join("authority.pem")).env("NO_PROXY", "127.0.0.1");
     assert_finding(&examine(&mut doctor, &[]).await, "public-url", "ok", &[&public]);
 }
 
