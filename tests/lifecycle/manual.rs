@@ -69,7 +69,7 @@ async fn run_page(page: &str) {
     let page = page.replace("https://mcp.example.com", &remote.url("")).replace("\\\n", "");
     let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let lines = Vec::from_iter(blocks.flat_map(str::lines));
-    assert!(lines[0].starts_with("mcpbay serve "), "{lines:?}");
+    assert!(!lines.is_empty());
 
     let (mut hosts, mut url) = (Vec::new(), String::new());
     for line in lines {
@@ -85,7 +85,7 @@ async fn run_page(page: &str) {
             .env("PATH", &path)
             .env("NO_PROXY", "127.0.0.1")
             .env("TOKEN", "hunter22");
-        if line.starts_with("mcpbay serve ") {
+        if line.split(' ').take(2).eq(["mcpbay", "serve"]) {
             let mut host = Background::spawn(shell.args(["-c", &format!("exec {line}")]));
             url = host.first_line().await.replace("listening on ", "");
             hosts.push(host);
@@ -105,6 +105,16 @@ async fn the_commands_of_the_operating_page_work() {
 #[tokio::test]
 async fn the_commands_of_the_configuration_page_work() {
     run_page("configuration.md").await;
+}
+
+#[tokio::test]
+async fn the_commands_of_the_deploying_page_work() {
+    run_page("deploying.md").await;
+}
+
+#[tokio::test]
+async fn the_commands_of_the_migrating_page_work() {
+    run_page("migrating.md").await;
 }
 
 #[test]
