@@ -4,9 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use mcpbay_tests::client::{Connector, Reply};
-use mcpbay_tests::process::unique_word;
+use mcpbay_tests::signer::Signer;
 use mcpbay_tests::{Client, Host, Wire, fixture, http};
-use rcgen::{KeyPair, PKCS_ED25519, SigningKey};
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -20,29 +19,18 @@ struct Company {
     signer: Signer,
 }
 
-struct Signer(String, KeyPair);
-
-impl Signer {
-    fn new() -> Self {
-        Self(unique_word(), KeyPair::generate_for(&PKCS_ED25519).unwrap())
-    }
-
-    fn publish(&self, provider: &Provider) {
-        let x = BASE64.encode(self.1.public_key_raw());
-        let key = json!({"kty": "OKP", "crv": "Ed25519", "kid": self.0, "x": x});
-        let keys = json!({"keys": [{"kty": "new-kind"}, key]});
-        let discovery =
-            json!({"issuer": provider.url, "jwks_uri": format!("{}/keys", provider.url)});
-        provider.state().answer = Some(Box::new(move |asked| {
-            Some(reply(200, if asked.path == "/keys" { &keys } else { &discovery }))
-        }));
-    }
+fn publish(signer: &Signer, provider: &Provider) {
+    let keys = json!({"keys": [{"kty": "new-kind"}, signer.jwk()]});
+    let discovery = json!({"issuer": provider.url, "jwks_uri": format!("{}/keys", provider.url)});
+    provider.state().answer = Some(Box::new(move |asked| {
+        Some(reply(200, if asked.path == "/keys" { &keys } else { &discovery }))
+    }));
 }
 
 impl Company {
     async fn start() -> Self {
-        let (provider, signer) = (Provider::start().await, Signer::new());
-        signer.publish(&provider);
+        let (provider, signer) = (Provider::start().await, Signer::generate());
+        publish(&signer, &provider);
         let host = notes(json!({}))
             .args(["--oidc-issuer", &provider.url, "--oidc-scope", "mcp"])
             .args(["--oidc-team-claim", "org.groups", "--oidc-team", "red=/red/*,blue"])
@@ -56,9 +44,7 @@ impl Company {
             "iss": self.provider.url, "aud": self.host.url, "sub": "ann", "exp": now() + 600,
             "scope": "openid mcp", "org": {"groups": ["staff", "/red/lab"]}, "email": "ann@example.com",
         });
-        let parts = [json!({"alg": "EdDSA", "kid": self.signer.0}), fixture::with(claims, changes)];
-        let text = parts.map(|part| BASE64.encode(part.to_string())).join(".");
-        format!("{text}.{}", BASE64.encode(self.signer.1.sign(text.as_bytes()).unwrap()))
+        self.signer.sign(fixture::with(claims, changes))
     }
 
     fn client(&self, changes: Value) -> Connector {
@@ -148,11 +134,11 @@ async fn keys_rotate_and_an_outage_locks_nobody_out() {
 
     company.provider.state().answer = Some(Box::new(|_| Some(reply(500, &json!({})))));
     assert_works(&company.client(json!({"sub": "bob"})).connect(Wire::Modern).await).await;
-    company.signer = Signer::new();
+    company.signer = Signer::generate();
     assert_eq!(company.client(json!({})).initialize().await.status, 503);
     assert_works(&old).await;
 
-    company.signer.publish(&company.provider);
+    publish(&company.signer, &company.provider);
     assert_works(&company.client(json!({})).connect(Wire::Modern).await).await;
     assert_eq!(stale.initialize().await.status, 401);
 }

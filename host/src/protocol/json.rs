@@ -1,13 +1,13 @@
 //! JSON kept as text, so that unknown fields and large numbers pass through untouched.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use bytestring::ByteString;
 use indexmap::IndexMap;
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
+
+use super::scanner::{Flaw, Scanner, plain_length};
 
 /// Taking an object apart costs far more memory than its text, so its width is limited.
 const MAX_MEMBERS: usize = 65_536;
@@ -53,8 +53,9 @@ impl Json {
         Self(text.into())
     }
 
-    pub(super) fn within(source: &ByteString, value: &RawValue) -> Self {
-        Self(source.slice_ref(value.get()))
+    /// `text` must be valid JSON, with no white space around it.
+    pub(super) fn checked(text: ByteString) -> Self {
+        Self(text)
     }
 
     pub fn text(&self) -> &str {
@@ -71,17 +72,12 @@ impl Json {
     }
 
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
-        let quoted = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if quoted.contains('\\') {
-            self.read::<Text>().map(|text| text.0)
-        } else {
-            Some(quoted.into())
-        }
+        Scanner::new(&self.0).string().ok()
     }
 
     /// Like `as_str`, for a string that must outlive this value.
     pub fn as_shared_str(&self) -> Option<ByteString> {
-        Some(Text(self.as_str()?).within(&self.0))
+        Some(Scanner::new(&self.0).keep(self.as_str()?))
     }
 
     pub fn is_object(&self) -> bool {
@@ -89,12 +85,13 @@ impl Json {
     }
 
     pub fn object(&self) -> Option<Object> {
-        Members(&self.0).deserialize(&mut serde_json::Deserializer::from_str(&self.0)).ok()
+        Object::scan(&mut Scanner::new(&self.0)).ok()
     }
 
     pub fn items(&self) -> Option<Vec<Json>> {
-        let items: Vec<&RawValue> = self.read()?;
-        Some(items.into_iter().map(|item| Self::within(&self.0, item)).collect())
+        let mut items = Vec::new();
+        let read = Scanner::new(&self.0).items(|scanner| scanner.value().map(|it| items.push(it)));
+        read.ok().map(|()| items)
     }
 
     pub(super) fn into_source(self) -> ByteString {
@@ -110,12 +107,24 @@ impl Serialize for Json {
 }
 
 impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(Box::<RawValue>::deserialize(deserializer)?.get().into()))
     }
 }
 
 impl Object {
+    pub(super) fn scan(scanner: &mut Scanner) -> Result<Self, Flaw> {
+        let mut object = Self::default();
+        scanner.members(|scanner, key| {
+            if object.0.len() == MAX_MEMBERS {
+                return Err(scanner.flaw());
+            }
+            object.0.insert(scanner.keep(key), scanner.value()?);
+            Ok(())
+        })?;
+        Ok(object)
+    }
+
     pub fn get(&self, key: &str) -> Option<&Json> {
         self.0.get(key)
     }
@@ -200,7 +209,7 @@ impl Object {
 }
 
 pub(super) fn write_string(string: &str, text: &mut String) {
-    if string.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+    if plain_length(string.as_bytes()) == string.len() {
         text.extend(["\"", string, "\""]);
     } else {
         text.push_str(Json::of(string).text());
@@ -232,48 +241,5 @@ impl From<&str> for Json {
 impl From<u64> for Json {
     fn from(number: u64) -> Self {
         Self(itoa::Buffer::new().format(number).into())
-    }
-}
-
-/// A string that borrows from its source unless it has escapes.
-#[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-impl Text<'_> {
-    pub fn within(self, source: &ByteString) -> ByteString {
-        match self.0 {
-            Cow::Borrowed(slice) => source.slice_ref(slice),
-            Cow::Owned(string) => string.into(),
-        }
-    }
-}
-
-/// Reads an object whose text lies within this source.
-pub(super) struct Members<'a>(pub &'a ByteString);
-
-impl<'de> DeserializeSeed<'de> for Members<'de> {
-    type Value = Object;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Object, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Object;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-        let mut object = Object::default();
-        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
-            if object.0.len() == MAX_MEMBERS {
-                return Err(de::Error::custom(format!("an object has over {MAX_MEMBERS} members")));
-            }
-            object.0.insert(key.within(self.0), Json::within(self.0, value));
-        }
-        Ok(object)
     }
 }

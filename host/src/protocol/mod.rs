@@ -12,10 +12,10 @@ mod message;
 pub mod method;
 pub mod modern;
 mod names;
-mod nesting;
 pub mod param_headers;
 mod parse;
 mod revision;
+mod scanner;
 
 pub use error::{RpcError, code};
 pub use handshake::Handshake;

@@ -1,15 +1,13 @@
 //! Reads the envelope of a message in one pass, and leaves the rest as text.
 
-use std::fmt;
-
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::de::IgnoredAny;
 
-use super::json::{Members, Text};
-use super::{Json, Message, Notification, Object, Request, Response, RpcError, code, nesting};
+use super::scanner::{Flaw, Scanner};
+use super::{Json, Message, Notification, Object, Request, Response, RpcError, code};
 
+/// Many servers parse by recursion.
 const MAX_DEPTH: usize = 256;
 const MAX_BATCH: usize = 1024;
 
@@ -35,8 +33,7 @@ impl Invalid {
 
     /// Finds out, by a more forgiving reading, which message `source` was meant to be.
     fn about(mut self, source: &ByteString) -> Self {
-        let found = Members(source).deserialize(&mut serde_json::Deserializer::from_str(source));
-        if let Ok(object) = found
+        if let Ok(object) = Object::scan(&mut Scanner::new(source))
             && object.get("jsonrpc").is_some()
         {
             self.id = object.get("id").filter(|id| is_id(id)).cloned().unwrap_or(Json::NULL);
@@ -55,47 +52,58 @@ pub fn parse(bytes: Bytes) -> Result<Parsed, Invalid> {
 }
 
 fn parse_any(bytes: Bytes) -> Result<Parsed, Invalid> {
-    let text = ByteString::try_from(bytes).map_err(|error| {
+    simdutf8::compat::from_utf8(&bytes).map_err(|error| {
         Invalid::new(code::PARSE_ERROR, format!("the message is not UTF-8: {error}"))
     })?;
+    // SAFETY: the bytes have just been checked, far faster than `try_from` does beyond ASCII.
+    let text = unsafe { ByteString::from_bytes_unchecked(bytes) };
     let text = text.slice_ref(text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']));
     if !text.starts_with('[') {
         return parse_one(&text).map(Parsed::One);
     }
-    let count = serde_json::from_str::<Vec<IgnoredAny>>(&text).map_err(unreadable)?.len();
-    if !(1..=MAX_BATCH).contains(&count) {
-        let problem = format!("a batch must hold 1 to {MAX_BATCH} messages");
-        return Err(Invalid::new(code::INVALID_REQUEST, problem));
+    let mut items = Vec::new();
+    let read = Scanner::new(&text).whole(|scanner| {
+        scanner.items(|scanner| {
+            items.push(scanner.value()?);
+            if items.len() > MAX_BATCH { Err(scanner.flaw()) } else { Ok(()) }
+        })
+    });
+    match read {
+        Ok(()) if !items.is_empty() => {
+            Ok(Parsed::Batch(items.into_iter().map(|it| parse_one(&it.into_source())).collect()))
+        }
+        Err(flaw) if items.len() <= MAX_BATCH => Err(unreadable(&text, flaw)),
+        _ => {
+            let problem = format!("a batch must hold 1 to {MAX_BATCH} messages");
+            Err(Invalid::new(code::INVALID_REQUEST, problem))
+        }
     }
-    let items: Vec<_> = serde_json::from_str(&text).map_err(unreadable)?;
-    let parse_item = |item| parse_one(&Json::within(&text, item).into_source());
-    Ok(Parsed::Batch(items.into_iter().map(parse_item).collect()))
 }
 
 fn parse_one(text: &ByteString) -> Result<Message, Invalid> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let envelope = reader.deserialize_map(EnvelopeOf(text)).and_then(|envelope| {
-        reader.end()?;
-        Ok(envelope)
-    });
-    let message = envelope.map_err(unreadable).and_then(|envelope| {
-        if nesting::exceeds(text.as_bytes(), MAX_DEPTH) {
+    let mut scanner = Scanner::new(text);
+    let message = match scanner.whole(Envelope::scan) {
+        Err(flaw) => Err(unreadable(text, flaw)),
+        Ok(_) if scanner.deepest > MAX_DEPTH => {
             let problem = format!("the message nests deeper than {MAX_DEPTH} levels; flatten it");
-            return Err(Invalid::new(code::OVER_LIMIT, problem));
+            Err(Invalid::new(code::OVER_LIMIT, problem))
         }
-        envelope.into_message().map_err(|problem| Invalid::new(code::INVALID_REQUEST, problem))
-    });
+        Ok(envelope) => {
+            envelope.into_message().map_err(|problem| Invalid::new(code::INVALID_REQUEST, problem))
+        }
+    };
     message.map_err(|invalid| invalid.about(text))
 }
 
-fn unreadable(error: serde_json::Error) -> Invalid {
-    if error.is_data() {
-        // The parser's own words would quote the payload.
-        let place = format!("line {} column {}", error.line(), error.column());
-        let problem = format!("the value at {place} has no place in a JSON-RPC message");
-        return Invalid::new(code::INVALID_REQUEST, problem);
+/// The scanner knows only where it stopped; a full parser has the words for bad syntax.
+fn unreadable(text: &str, Flaw(at): Flaw) -> Invalid {
+    match serde_json::from_str::<IgnoredAny>(text) {
+        Err(error) => Invalid::new(code::PARSE_ERROR, format!("the message is not JSON: {error}")),
+        Ok(_) => {
+            let problem = format!("the value at byte {at} has no place in a JSON-RPC message");
+            Invalid::new(code::INVALID_REQUEST, problem)
+        }
     }
-    Invalid::new(code::PARSE_ERROR, format!("the message is not JSON: {error}"))
 }
 
 fn is_id(id: &Json) -> bool {
@@ -126,6 +134,28 @@ struct Envelope {
 }
 
 impl Envelope {
+    fn scan(scanner: &mut Scanner) -> Result<Self, Flaw> {
+        // Some SDKs write null where the specification wants an empty object, or nothing.
+        let object = |scanner: &mut Scanner| match scanner.skip_null() {
+            true => Ok(Object::default()),
+            false => Object::scan(scanner),
+        };
+        let mut envelope = Self::default();
+        scanner.members(|scanner, key| {
+            match &*key {
+                "jsonrpc" => envelope.is_version_2 = scanner.string()? == "2.0",
+                "id" => envelope.id = Some(scanner.value()?),
+                "method" => envelope.method = Some(scanner.string().map(|it| scanner.keep(it))?),
+                "params" => envelope.params = object(scanner)?,
+                "result" => envelope.result = Some(object(scanner)?),
+                "error" => envelope.error = Some(object(scanner)?),
+                _ => scanner.skip_value()?,
+            }
+            Ok(())
+        })?;
+        Ok(envelope)
+    }
+
     fn into_message(self) -> Result<Message, &'static str> {
         let Self { is_version_2, id, method, params, result, error } = self;
         if !is_version_2 {
@@ -146,59 +176,6 @@ impl Envelope {
             }
             (None, _, None) => Err("the message has no `method`, `result` or `error`"),
         }
-    }
-}
-
-struct EnvelopeOf<'a>(&'a ByteString);
-
-impl<'de> Visitor<'de> for EnvelopeOf<'de> {
-    type Value = Envelope;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a JSON-RPC message")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Envelope, A::Error> {
-        let (source, mut envelope) = (self.0, Envelope::default());
-        while let Some(Text(key)) = map.next_key()? {
-            match &*key {
-                "jsonrpc" => envelope.is_version_2 = map.next_value::<Text>()?.0 == "2.0",
-                "id" => envelope.id = Some(Json::within(source, map.next_value()?)),
-                "method" => envelope.method = Some(map.next_value::<Text>()?.within(source)),
-                "params" => envelope.params = map.next_value_seed(EmptyIfNull(source))?,
-                "result" => envelope.result = Some(map.next_value_seed(EmptyIfNull(source))?),
-                "error" => envelope.error = Some(map.next_value_seed(EmptyIfNull(source))?),
-                _ => drop(map.next_value::<IgnoredAny>()?),
-            }
-        }
-        Ok(envelope)
-    }
-}
-
-/// Some SDKs write null where the specification wants an empty object, or nothing.
-struct EmptyIfNull<'a>(&'a ByteString);
-
-impl<'de> DeserializeSeed<'de> for EmptyIfNull<'de> {
-    type Value = Object;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Object, D::Error> {
-        deserializer.deserialize_option(self)
-    }
-}
-
-impl<'de> Visitor<'de> for EmptyIfNull<'de> {
-    type Value = Object;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_none<E>(self) -> Result<Object, E> {
-        Ok(Object::default())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Object, D::Error> {
-        Members(self.0).deserialize(deserializer)
     }
 }
 

@@ -7,8 +7,9 @@ use mcpbay_tests::tools;
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::calls::{CPU, RATE};
 use crate::echo::Server;
-use crate::figures::{Figures, millis};
+use crate::figures::{Figures, micros, millis};
 use crate::gateway::mcpbay;
 use crate::usage::Processes;
 use crate::wire::text;
@@ -48,10 +49,18 @@ impl Bridge {
         let call = json!({"name": "echo", "arguments": {"text": text}});
         // The first start fills the page cache, and ours its compile cache.
         piped::first_call(&mut command, &call).await?.2.kill().await?;
-        let (result, elapsed, process) = piped::first_call(&mut command, &call).await?;
+        let (result, elapsed, mut process) = piped::first_call(&mut command, &call).await?;
         ensure!(result["content"][0]["text"] == text, "the call returned {result}");
         tokio::time::sleep(Duration::from_secs(2)).await;
-        let resident = Processes::of(process.id().context("the bridge ended")?)?.resident_mb()?;
-        Ok(Figures::default().with(FIRST_ANSWER, millis(elapsed)).with(RESIDENT, resident))
+        let processes = Processes::of(process.id().context("the bridge ended")?)?;
+        let resident = processes.resident_mb()?;
+        piped::load(&mut process, settings.duration / 2).await?;
+        let cpu_before = processes.cpu()?;
+        let calls = piped::load(&mut process, settings.duration).await? as f64;
+        Ok(Figures::default()
+            .with(FIRST_ANSWER, millis(elapsed))
+            .with(RESIDENT, resident)
+            .with(RATE, calls / settings.duration.as_secs_f64())
+            .with(CPU, micros(processes.cpu()? - cpu_before) / calls))
     }
 }

@@ -10,6 +10,7 @@ use crate::figures::{Figures, micros};
 use crate::gateway::Gateway;
 use crate::load::{Dialect, Load, Until};
 use crate::usage::Processes;
+use crate::wire::text::Filler;
 
 pub const RATE: &str = "Calls/s";
 pub const P50: &str = "p50 µs";
@@ -24,13 +25,19 @@ pub struct Calls {
     pub server: Server,
     pub clients: usize,
     pub text_bytes: usize,
+    pub filler: Filler,
 }
 
 impl Calls {
     pub async fn measure(&self, settings: &Settings) -> Result<Figures> {
         let running = self.gateway.start(self.server, self.dialect, settings).await?;
-        let mut load =
-            Load::connect(&running.endpoint, self.dialect, self.clients, self.text_bytes).await?;
+        let mut load = Load::connect(
+            &running.endpoint,
+            self.dialect,
+            self.clients,
+            self.filler.of(self.text_bytes),
+        )
+        .await?;
         load.run(Until::Elapsed(self.gateway.warm_up(settings.duration))).await?;
         let processes = running.pid().map(Processes::of).transpose()?;
         if let Some(pid) = running.pid() {

@@ -15,7 +15,7 @@ use crate::gateway::{Gateway, Running, free_address, mcpbay};
 use crate::load::{Client, Dialect, Endpoint, Latencies, Load, Until};
 use crate::usage::Processes;
 use crate::wire::http::Connection;
-use crate::wire::text;
+use crate::wire::text::Filler;
 
 pub const READY: &str = "ms to ready";
 pub const IDLE: &str = "MB idle";
@@ -111,13 +111,7 @@ async fn memory_while_asleep(count: usize, settings: &Settings) -> Result<f64> {
     for name in names() {
         small_call(&mcpbay::endpoint(&host, &name, Dialect::Http)?).await?.close().await?;
     }
-    mcpbay_tests::eventually("every server sleeps", async || {
-        sleep(SETTLE).await;
-        let servers = host.api_json("/servers").await;
-        let servers = servers.as_array().into_iter().flatten();
-        servers.filter(|server| server["status"] == "sleeping").count() == count
-    })
-    .await;
+    mcpbay::until_all_sleep(&host, count).await;
     settled_mb(host.process.pid()).await
 }
 
@@ -128,7 +122,7 @@ async fn large_reply(server: Server, settings: &Settings) -> Result<Figures> {
     let processes = Processes::of(pid)?;
     processes.reset_peak()?;
     // An allocator may unmap the first large block and keep later ones.
-    let filler = text::filler(LARGE_REPLY_BYTES);
+    let filler = Filler::Plain.of(LARGE_REPLY_BYTES);
     for _ in 0..3 {
         client.fetch(&filler).await?;
     }
@@ -156,7 +150,7 @@ async fn busy_neighbour(settings: &Settings) -> Result<Figures> {
 
 /// Without the pauses, so many calls would fit between two stalls that no stall reached the p99.
 async fn paced_calls(client: &mut Client, duration: Duration) -> Result<Latencies> {
-    let (start, filler) = (Instant::now(), text::filler(SMALL_BYTES));
+    let (start, filler) = (Instant::now(), Filler::Plain.of(SMALL_BYTES));
     let mut latencies = Vec::new();
     while start.elapsed() < duration {
         sleep(Duration::from_millis(2)).await;
@@ -171,7 +165,7 @@ async fn paced_calls(client: &mut Client, duration: Duration) -> Result<Latencie
 #[tokio::main(flavor = "current_thread")]
 async fn fetch_large_replies(endpoint: Endpoint, duration: Duration) -> Result<f64> {
     let mut client = Client::connect(endpoint, Dialect::Http).await?;
-    let (filler, start) = (text::filler(LARGE_REPLY_BYTES), Instant::now());
+    let (filler, start) = (Filler::Plain.of(LARGE_REPLY_BYTES), Instant::now());
     let mut replies = 0.0;
     while start.elapsed() < duration {
         tokio::time::timeout(mcpbay_tests::PATIENCE, client.fetch(&filler)).await??;
@@ -182,7 +176,8 @@ async fn fetch_large_replies(endpoint: Endpoint, duration: Duration) -> Result<f
 
 async fn soak(settings: &Settings) -> Result<Figures> {
     let (running, pid) = start_host(Server::Stdio, settings).await?;
-    let mut load = Load::connect(&running.endpoint, Dialect::Http, 32, SMALL_BYTES).await?;
+    let mut load =
+        Load::connect(&running.endpoint, Dialect::Http, 32, Filler::Plain.of(SMALL_BYTES)).await?;
     let mut call = async |wanted: usize| {
         let mut calls = 0;
         while calls < wanted {
@@ -206,7 +201,7 @@ async fn start_host(server: Server, settings: &Settings) -> Result<(Running, u32
 /// Opens a session and makes one call in it.
 async fn small_call(endpoint: &Endpoint) -> Result<Client> {
     let mut client = Client::connect(endpoint.clone(), Dialect::Http).await?;
-    client.echo(&text::filler(SMALL_BYTES)).await?;
+    client.echo(&Filler::Plain.of(SMALL_BYTES)).await?;
     Ok(client)
 }
 

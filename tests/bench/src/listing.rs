@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mcpbay_tests::{Host, eventually};
-use serde_json::{Map, Value, json};
+use mcpbay_tests::Host;
+use serde_json::{Map, json};
 
 use crate::Settings;
 use crate::echo::{STARTED, Server, TOOLS_VARIABLE};
@@ -23,7 +23,7 @@ pub async fn measure(servers: usize, settings: &Settings) -> Result<Figures> {
     entry["env"] = json!({TOOLS_VARIABLE: TOOLS_EACH.to_string()});
     let entries = (0..servers).map(|number| (format!("echo-{number}"), entry.clone()));
     let host = mcpbay::serve(Map::from_iter(entries).into(), settings).await?;
-    eventually("every server sleeps", async || awake(&host).await == 0).await;
+    mcpbay::until_all_sleep(&host, servers).await;
 
     let starts_before = starts(&host).await;
     ensure!(starts_before >= servers, "the servers' logs do not show their starts");
@@ -56,9 +56,4 @@ async fn starts(host: &Host) -> usize {
         count += host.api_text(&format!("/servers/{id}/logs")).await.matches(STARTED).count();
     }
     count
-}
-
-async fn awake(host: &Host) -> usize {
-    let servers: Value = host.api_json("/servers").await;
-    servers.as_array().into_iter().flatten().filter(|it| it["status"] != "sleeping").count()
 }

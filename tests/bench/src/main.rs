@@ -12,6 +12,7 @@ mod gateway; // Starts mcpbay and its peers.
 mod importing; // The row that measures reading a config.
 mod listing; // Rows that measure the aggregate's list.
 mod load; // The clients.
+mod managing; // Rows that measure commands and the admin API.
 mod piped;
 mod report;
 mod rows; // The table of rows and targets.

@@ -5,12 +5,13 @@ use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
 use crate::gateway::Gateway::{
-    self, Aggregate, Direct, Docker, McpProxy, Mcpbay, Nginx, Supergateway,
+    self, Aggregate, Direct, Docker, McpProxy, Mcpbay, Nginx, SignedIn, Supergateway,
 };
 use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
 use crate::wake::{self, Place, RealServer};
-use crate::{importing, listing};
+use crate::wire::text::Filler::{self, Escaped, Plain, Structured};
+use crate::{importing, listing, managing};
 
 pub struct Row {
     pub name: &'static str,
@@ -26,13 +27,20 @@ pub enum Work {
     Bridge(Bridge),
     /// Over this many servers.
     Listing(usize),
+    /// With this many servers.
+    Managing(usize),
 }
 
 /// How many clients, and how many bytes of text each call sends and gets back.
-type Shape = (usize, usize);
-const SMALL: Shape = (32, 100);
-const LARGE: Shape = (4, 1_000_000);
-const SINGLE: Shape = (1, 100);
+type Shape = (usize, usize, Filler);
+const SMALL: Shape = (32, 100, Plain);
+const LARGE: Shape = (4, 1_000_000, Plain);
+const SINGLE: Shape = (1, 100, Plain);
+const CROWD: Shape = (320, 100, Plain);
+const HUGE: Shape = (4, 10_000_000, Plain);
+const USUAL: Shape = (32, 10_000, Escaped);
+const ESCAPED: Shape = (4, 1_000_000, Escaped);
+const STRUCTURED: Shape = (4, 1_000_000, Structured);
 
 #[rustfmt::skip]
 pub fn all() -> Vec<Row> {
@@ -42,6 +50,8 @@ pub fn all() -> Vec<Row> {
     let like_remote = || vec![at_most(CPU, 1.5).times(&["remote 32x100B"])];
     let peers = vec![at_least(RATE, 15.0).times(&["mcp-proxy 32x100B", "supergateway 32x100B"])];
     let large_reply = || vec![at_most(footprint::PEAK, 60.0), at_most(footprint::KEPT, 5.0)];
+    let chores = managing::CHORES.into_iter().chain([managing::IMPORT]);
+    let in_proportion = chores.map(|chore| at_most(chore, 12.0).times(&["manage few servers"]));
 
     vec![
         calls("direct 32x100B",       Direct,       Http, Server::Http,  SMALL,  vec![]),
@@ -62,6 +72,18 @@ pub fn all() -> Vec<Row> {
         calls("stdio 1x100B",         Mcpbay,       Http, Server::Stdio, SINGLE, one_client()),
         calls("remote 1x100B",        Mcpbay,       Http, Server::Http,  SINGLE, one_client()),
 
+        calls("nginx 320x100B",       Nginx,        Http, Server::Http,  CROWD,  vec![]),
+        calls("stdio 320x100B",       Mcpbay,       Http, Server::Stdio, CROWD,  vec![]),
+        calls("remote 320x100B",      Mcpbay,       Http, Server::Http,  CROWD,  vec![]),
+        calls("nginx 4x10MB",         Nginx,        Http, Server::Http,  HUGE,   vec![]),
+        calls("stdio 4x10MB",         Mcpbay,       Http, Server::Stdio, HUGE,   vec![]),
+        calls("remote 4x10MB",        Mcpbay,       Http, Server::Http,  HUGE,   vec![]),
+        calls("nginx 32x10KB",        Nginx,        Http, Server::Http,  USUAL,  vec![]),
+        calls("stdio 32x10KB",        Mcpbay,       Http, Server::Stdio, USUAL,  vec![]),
+        calls("remote 32x10KB",       Mcpbay,       Http, Server::Http,  USUAL,  vec![]),
+        calls("stdio 1MB of escapes", Mcpbay,       Http, Server::Stdio, ESCAPED,    vec![]),
+        calls("stdio 1MB of values",  Mcpbay,       Http, Server::Stdio, STRUCTURED, vec![]),
+
         calls("path sse to stdio",           Mcpbay, Sse,    Server::Stdio,        SMALL, like_stdio()),
         calls("path modern to stdio",        Mcpbay, Modern, Server::Stdio,        SMALL, like_stdio()),
         calls("path http to stdio-modern",   Mcpbay, Http,   Server::StdioModern,  SMALL, like_stdio()),
@@ -78,6 +100,7 @@ pub fn all() -> Vec<Row> {
         calls("path modern to sse",          Mcpbay, Modern, Server::Sse,          SMALL, like_remote()),
 
         calls("oauth 32x100B",               Mcpbay, Http,   Server::HttpOauth,    SMALL, vec![at_most(CPU, 1.1).times(&["remote 32x100B"])]),
+        calls("jwt 32x100B",               SignedIn, Http,   Server::Stdio,        SMALL, like_stdio()),
         calls("aggregate http to stdio",   Aggregate, Http,   Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["stdio 32x100B"])]),
         calls("aggregate modern to stdio", Aggregate, Modern, Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["path modern to stdio"])]),
         calls("aggregate 4x1MB",           Aggregate, Http,   Server::Stdio, LARGE, vec![at_most(CPU, 1.2).times(&["stdio 4x1MB"])]),
@@ -97,8 +120,10 @@ pub fn all() -> Vec<Row> {
         waking("wake mcp-server-time in docker",   RealServer::Time,       Place::Container),
 
         Row { name: "import", work: Work::Import, targets: vec![at_most(importing::RATIO, 12.0)] },
+        Row { name: "manage few servers",  work: Work::Managing(100),  targets: vec![] },
+        Row { name: "manage many servers", work: Work::Managing(1000), targets: in_proportion.collect() },
         bridging("mcp-remote", Bridge::McpRemote, vec![]),
-        bridging("connect",    Bridge::Connect,   vec![at_most(bridge::FIRST_ANSWER, 0.1).times(&["mcp-remote"]), at_most(bridge::RESIDENT, 0.25).times(&["mcp-remote"])]),
+        bridging("connect",    Bridge::Connect,   vec![at_most(bridge::FIRST_ANSWER, 0.1).times(&["mcp-remote"]), at_most(bridge::RESIDENT, 0.25).times(&["mcp-remote"]), at_most(CPU, 1.5).times(&["remote 32x100B"])]),
     ]
 }
 
@@ -107,12 +132,12 @@ fn calls(
     gateway: Gateway,
     dialect: Dialect,
     server: Server,
-    (clients, text_bytes): Shape,
+    (clients, text_bytes, filler): Shape,
     targets: Vec<Target>,
 ) -> Row {
     Row {
         name,
-        work: Work::Calls(Calls { gateway, dialect, server, clients, text_bytes }),
+        work: Work::Calls(Calls { gateway, dialect, server, clients, text_bytes, filler }),
         targets,
     }
 }

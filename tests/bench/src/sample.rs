@@ -51,6 +51,7 @@ impl Order {
                 Work::Wake(server, place) => server.measure(place, settings).await,
                 Work::Import => crate::importing::measure(settings),
                 Work::Bridge(bridge) => bridge.measure(settings).await,
+                Work::Managing(servers) => crate::managing::measure(servers, settings).await,
                 Work::Listing(servers) => crate::listing::measure(servers, settings).await,
             }
         };

@@ -74,7 +74,7 @@ impl Responder {
         if method == "tools/call" && in_era {
             let filler_bytes = request.params.arguments.fill.unwrap_or(0);
             if self.filler.len() != filler_bytes.saturating_sub(text::LABEL_BYTES) {
-                self.filler = text::filler(filler_bytes);
+                self.filler = text::Filler::Plain.of(filler_bytes);
             }
             self.opening.extend_from_slice(br#""result":{"content":[{"type":"text","text":""#);
             let closing = if self.modern { r#""}],"resultType":"complete"}}"# } else { r#""}]}}"# };

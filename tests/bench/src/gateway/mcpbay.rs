@@ -1,10 +1,11 @@
 //! Our own gateway, with its default settings.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use mcpbay_tests::Host;
 use mcpbay_tests::host::Launch;
+use mcpbay_tests::{Host, eventually};
 use serde_json::{Value, json};
 
 use crate::Settings;
@@ -69,6 +70,17 @@ pub async fn serve_echo_in_container(server: Server, settings: &Settings) -> Res
     let image = images::of_program(&engine, program.as_ref(), &[]);
     let launch = launch(json!({ECHO: {"image": image, "args": arguments}}), settings)?;
     Ok(Logged(engine.serve(launch).start().await))
+}
+
+pub async fn until_all_sleep(host: &Host, count: usize) {
+    eventually("every server sleeps", async || {
+        // A long list is work for the host too.
+        tokio::time::sleep(Duration::from_micros(200 * count as u64)).await;
+        let servers = host.api_json("/servers").await;
+        let servers = servers.as_array().into_iter().flatten();
+        servers.filter(|server| server["status"] == "sleeping").count() == count
+    })
+    .await;
 }
 
 /// The `mcpServers` entry of a stdio echo server.

@@ -1,5 +1,6 @@
 //! Starts a gateway with an echo server behind it.
 
+mod issuer;
 pub mod mcpbay;
 mod namespace;
 mod nginx;
@@ -12,12 +13,14 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use mcpbay_tests::eventually;
 use mcpbay_tests::process::{Background, free_port};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use crate::Settings;
 use crate::echo::{Remote, Server};
 use crate::load::{Dialect, Endpoint};
+use issuer::Issuer;
 
 #[derive(Clone, Copy)]
 pub enum Gateway {
@@ -26,6 +29,8 @@ pub enum Gateway {
     Mcpbay,
     /// The same, through its endpoint for all servers.
     Aggregate,
+    /// mcpbay, for clients with a token from the operator's provider.
+    SignedIn,
     /// mcpbay, with its server in a container.
     Docker,
     Nginx,
@@ -38,6 +43,7 @@ pub struct Running {
     pub endpoint: Endpoint,
     program: Program,
     _remote: Option<Remote>,
+    _issuer: Option<Issuer>,
 }
 
 enum Program {
@@ -74,6 +80,7 @@ impl Gateway {
             tool: "echo",
         };
         let peer = |peer: Peer, path| (plain(peer.address, path), Program::Peer(peer));
+        let mut issuer = None;
         let (endpoint, program) = match (self, &remote) {
             (Self::Mcpbay, _) => {
                 let host = mcpbay::serve_echo(server, remote.as_ref(), settings).await?;
@@ -82,6 +89,14 @@ impl Gateway {
             (Self::Aggregate, _) => {
                 let host = mcpbay::serve_echo(server, remote.as_ref(), settings).await?;
                 (mcpbay::aggregate_endpoint(&host, dialect)?, Program::Host(host))
+            }
+            (Self::SignedIn, None) => {
+                let issuer = issuer.insert(Issuer::start());
+                let servers = json!({mcpbay::ECHO: mcpbay::command_entry(server)?});
+                let host = mcpbay::launch(servers, settings)?.args(issuer.flags()).start().await;
+                let key = Some(issuer.token_for(&host.url));
+                let endpoint = Endpoint { key, ..mcpbay::endpoint(&host, mcpbay::ECHO, dialect)? };
+                (endpoint, Program::Host(mcpbay::Logged(host)))
             }
             (Self::Docker, None) => {
                 let host = mcpbay::serve_echo_in_container(server, settings).await?;
@@ -93,7 +108,7 @@ impl Gateway {
             (Self::Supergateway, None) => peer(peers::supergateway(server).await?, "/mcp"),
             _ => bail!("this gateway does not reach that kind of server"),
         };
-        Ok(Running { endpoint, program, _remote: remote })
+        Ok(Running { endpoint, program, _remote: remote, _issuer: issuer })
     }
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::wire::text;
+pub use check::Expected;
 pub use client::{Client, Dialect, Endpoint, INITIALIZED, initialize_params};
 
 /// How long after its time a run may end, and how long a run of counted calls may take.
@@ -38,15 +38,12 @@ impl Load {
         endpoint: &Endpoint,
         dialect: Dialect,
         clients: usize,
-        text_bytes: usize,
+        filler: Vec<u8>,
     ) -> Result<Self> {
         let connecting = (0..clients).map(|_| Client::connect(endpoint.clone(), dialect));
         let clients = timeout(PATIENCE, JoinSet::from_iter(connecting).join_all()).await;
         let clients = clients.context("a handshake was never answered")?.into_iter();
-        Ok(Self {
-            clients: clients.collect::<Result<_>>()?,
-            filler: text::filler(text_bytes).into(),
-        })
+        Ok(Self { clients: clients.collect::<Result<_>>()?, filler: filler.into() })
     }
 
     /// Fails at the first wrong reply. No call is in flight when it returns.

@@ -3,6 +3,7 @@ use tokio::net::TcpListener;
 use super::*;
 use crate::echo::{self, Server};
 use crate::wire::http::Connection;
+use crate::wire::text::Filler;
 
 async fn listen(path: &str) -> (TcpListener, Endpoint) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -35,7 +36,10 @@ async fn run_with_third_reply(spoil: fn(&str, &str) -> String) -> Result<Latenci
         }
         anyhow::Ok(())
     });
-    Load::connect(&endpoint, Dialect::Modern, 1, 100).await?.run(Until::Calls(3)).await
+    Load::connect(&endpoint, Dialect::Modern, 1, Filler::Plain.of(100))
+        .await?
+        .run(Until::Calls(3))
+        .await
 }
 
 async fn check_rejected(spoil: fn(&str, &str) -> String, reason: &str) {
@@ -67,9 +71,12 @@ async fn right_replies_pass_in_every_dialect_and_size() {
     ] {
         let endpoint = start_echo(server).await;
         for bytes in [100, 1_000_000] {
-            let mut load = Load::connect(&endpoint, dialect, 2, bytes).await.unwrap();
-            assert_eq!(load.run(Until::Calls(4)).await.unwrap().count(), 4);
-            load.clients[0].fetch(&text::filler(bytes)).await.unwrap();
+            for filler in [Filler::Plain, Filler::Escaped, Filler::Structured] {
+                let mut load =
+                    Load::connect(&endpoint, dialect, 2, filler.of(bytes)).await.unwrap();
+                assert_eq!(load.run(Until::Calls(4)).await.unwrap().count(), 4);
+                load.clients[0].fetch(&Filler::Plain.of(bytes)).await.unwrap();
+            }
         }
     }
 }

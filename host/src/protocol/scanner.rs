@@ -1,0 +1,252 @@
+//! Checks JSON and finds where its values end, in one pass and without building anything.
+//!
+//! Nearly all of a large message is strings, which are searched 32 bytes at a time.
+
+use std::borrow::Cow;
+
+use bytestring::ByteString;
+use smallvec::SmallVec;
+use wide::u8x32;
+
+use super::Json;
+
+pub struct Scanner<'a> {
+    source: &'a ByteString,
+    text: &'a [u8],
+    at: usize,
+    depth: usize,
+    /// The most arrays and objects that were open at once.
+    pub deepest: usize,
+}
+
+/// The offset of what is not JSON, or not what was expected there.
+#[derive(Debug)]
+pub struct Flaw(pub usize);
+
+impl<'a> Scanner<'a> {
+    pub fn new(source: &'a ByteString) -> Self {
+        Self { source, text: source.as_bytes(), at: 0, depth: 0, deepest: 0 }
+    }
+
+    /// Reads all of the source with `read`.
+    pub fn whole<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Flaw>) -> Result<T, Flaw> {
+        let value = read(self)?;
+        if self.peek().is_some() { Err(self.flaw()) } else { Ok(value) }
+    }
+
+    /// Reads an object. `read_value` gets each key, and must read its value.
+    pub fn members(
+        &mut self,
+        mut read_value: impl FnMut(&mut Self, Cow<'a, str>) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        self.list(b'{', b'}', |this| {
+            let key = this.string()?;
+            this.expect(b':')?;
+            read_value(this, key)
+        })
+    }
+
+    /// Reads an array. `read_item` must read one value.
+    pub fn items(
+        &mut self,
+        read_item: impl FnMut(&mut Self) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        self.list(b'[', b']', read_item)
+    }
+
+    pub fn value(&mut self) -> Result<Json, Flaw> {
+        self.peek();
+        let start = self.at;
+        self.skip_value()?;
+        Ok(Json::checked(self.source.slice_ref(&self.source[start..self.at])))
+    }
+
+    pub fn string(&mut self) -> Result<Cow<'a, str>, Flaw> {
+        self.expect(b'"')?;
+        let start = self.at;
+        if !self.skip_rest_of_string()? {
+            return Ok(self.source[start..self.at - 1].into());
+        }
+        serde_json::from_slice(&self.text[start - 1..self.at]).map(Cow::Owned).or(Err(Flaw(start)))
+    }
+
+    /// Lets a string outlive the scanner, without a copy where it had no escapes.
+    pub fn keep(&self, string: Cow<'a, str>) -> ByteString {
+        match string {
+            Cow::Borrowed(slice) => self.source.slice_ref(slice),
+            Cow::Owned(string) => string.into(),
+        }
+    }
+
+    /// Skips the next value if it is null.
+    pub fn skip_null(&mut self) -> bool {
+        self.peek() == Some(b'n') && self.skip_word(b"null").is_ok()
+    }
+
+    /// It does not recurse, so no nesting can exhaust the stack.
+    pub fn skip_value(&mut self) -> Result<(), Flaw> {
+        let mut closers = SmallVec::<[u8; 32]>::new();
+        loop {
+            match self.peek().ok_or(self.flaw())? {
+                opener @ (b'{' | b'[') => {
+                    self.at += 1;
+                    self.deepest = self.deepest.max(self.depth + closers.len() + 1);
+                    let closer = if opener == b'{' { b'}' } else { b']' };
+                    if !self.take(closer) {
+                        closers.push(closer);
+                        self.skip_key_within(closer)?;
+                        continue;
+                    }
+                }
+                b'"' => {
+                    self.at += 1;
+                    self.skip_rest_of_string()?;
+                }
+                b't' => self.skip_word(b"true")?,
+                b'f' => self.skip_word(b"false")?,
+                b'n' => self.skip_word(b"null")?,
+                _ => self.skip_number()?,
+            }
+            loop {
+                let Some(&closer) = closers.last() else { return Ok(()) };
+                if self.take(b',') {
+                    break self.skip_key_within(closer)?;
+                }
+                self.expect(closer)?;
+                closers.pop();
+            }
+        }
+    }
+
+    pub fn flaw(&self) -> Flaw {
+        Flaw(self.at)
+    }
+
+    fn list(
+        &mut self,
+        opener: u8,
+        closer: u8,
+        mut read_entry: impl FnMut(&mut Self) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        self.expect(opener)?;
+        self.depth += 1;
+        self.deepest = self.deepest.max(self.depth);
+        if !self.take(closer) {
+            read_entry(self)?;
+            while self.take(b',') {
+                read_entry(self)?;
+            }
+            self.expect(closer)?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn skip_key_within(&mut self, closer: u8) -> Result<(), Flaw> {
+        if closer == b'}' {
+            self.expect(b'"')?;
+            self.skip_rest_of_string()?;
+            self.expect(b':')?;
+        }
+        Ok(())
+    }
+
+    /// Says whether it had escapes.
+    #[inline]
+    fn skip_rest_of_string(&mut self) -> Result<bool, Flaw> {
+        let (text, mut at, mut has_escapes) = (self.text, self.at, false);
+        loop {
+            at += plain_length(&text[at..]);
+            at += match &text[at..] {
+                [b'"', ..] => {
+                    self.at = at + 1;
+                    return Ok(has_escapes);
+                }
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', a, b, c, d, ..]
+                    if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
+                {
+                    6
+                }
+                _ => return Err(Flaw(at)),
+            };
+            has_escapes = true;
+        }
+    }
+
+    fn skip_word(&mut self, word: &[u8]) -> Result<(), Flaw> {
+        if !self.text[self.at..].starts_with(word) {
+            return Err(self.flaw());
+        }
+        self.at += word.len();
+        Ok(())
+    }
+
+    fn skip_number(&mut self) -> Result<(), Flaw> {
+        self.skip_one_of(b"-");
+        if !self.skip_one_of(b"0") {
+            self.skip_digits()?;
+        }
+        if self.skip_one_of(b".") {
+            self.skip_digits()?;
+        }
+        if self.skip_one_of(b"eE") {
+            self.skip_one_of(b"+-");
+            self.skip_digits()?;
+        }
+        Ok(())
+    }
+
+    fn skip_digits(&mut self) -> Result<(), Flaw> {
+        let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count == 0 { Err(self.flaw()) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
+        let is_there = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|it| it == next));
+        self.at += usize::from(is_there);
+        is_there
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.get(self.at)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, byte: u8) -> bool {
+        let is_there = self.peek() == Some(byte);
+        self.at += usize::from(is_there);
+        is_there
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8) -> Result<(), Flaw> {
+        if self.take(byte) { Ok(()) } else { Err(self.flaw()) }
+    }
+}
+
+/// How many of the first bytes may stand in a string as they are.
+#[inline]
+pub fn plain_length(bytes: &[u8]) -> usize {
+    let (blocks, rest) = bytes.as_chunks::<32>();
+    for (index, block) in blocks.iter().enumerate() {
+        let block = u8x32::from(*block);
+        let is = |byte| block.simd_eq(u8x32::splat(byte));
+        let is_control = block.simd_eq(block.min(u8x32::splat(0x1f)));
+        let found = (is(b'"') | is(b'\\') | is_control).to_bitmask();
+        if found != 0 {
+            return index * 32 + found.trailing_zeros() as usize;
+        }
+    }
+    let is_plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..=0x1f);
+    blocks.len() * 32 + rest.iter().take_while(is_plain).count()
+}
