@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::scanner::{Flaw, Scanner, plain_length};
+use super::scanner::{Flaw, Scanner};
 
 /// Taking an object apart costs far more memory than its text, so its width is limited.
 const MAX_MEMBERS: usize = 65_536;
@@ -209,7 +209,7 @@ impl Object {
 }
 
 pub(super) fn write_string(string: &str, text: &mut String) {
-    if plain_length(string.as_bytes()) == string.len() {
+    if string.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
         text.extend(["\"", string, "\""]);
     } else {
         text.push_str(Json::of(string).text());

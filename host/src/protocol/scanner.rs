@@ -10,6 +10,15 @@ use wide::u8x32;
 
 use super::Json;
 
+const BLOCK: usize = 32;
+const IS_SHORT_ESCAPE: [bool; 256] = {
+    let (mut table, mut letters) = ([false; 256], br#""\/bfnrt"#.as_slice());
+    while let [letter, rest @ ..] = letters {
+        (table[*letter as usize], letters) = (true, rest);
+    }
+    table
+};
+
 pub struct Scanner<'a> {
     source: &'a ByteString,
     text: &'a [u8],
@@ -152,25 +161,29 @@ impl<'a> Scanner<'a> {
     }
 
     /// Says whether it had escapes.
-    #[inline]
+    #[inline(always)]
     fn skip_rest_of_string(&mut self) -> Result<bool, Flaw> {
-        let (text, mut at, mut has_escapes) = (self.text, self.at, false);
+        let (text, mut block, mut has_escapes) = (self.text, self.at, false);
         loop {
-            at += plain_length(&text[at..]);
-            at += match &text[at..] {
-                [b'"', ..] => {
-                    self.at = at + 1;
-                    return Ok(has_escapes);
+            let (mut specials, mut next_block) = (specials_in(&text[block..]), block + BLOCK);
+            while specials != 0 {
+                let offset = specials.trailing_zeros() as usize;
+                let at = block + offset;
+                match text.get(at..).unwrap_or_default() {
+                    [b'"', ..] => {
+                        self.at = at + 1;
+                        return Ok(has_escapes);
+                    }
+                    [b'\\', letter, ..] if IS_SHORT_ESCAPE[usize::from(*letter)] => {}
+                    [b'\\', b'u', a, b, c, d, ..]
+                        if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {}
+                    _ => return Err(Flaw(at)),
                 }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..]
-                    if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
-                {
-                    6
-                }
-                _ => return Err(Flaw(at)),
-            };
-            has_escapes = true;
+                // What is escaped means nothing, even where it begins the next block.
+                specials &= !(0b11 << offset);
+                (next_block, has_escapes) = (next_block.max(at + 2), true);
+            }
+            block = next_block;
         }
     }
 
@@ -234,19 +247,15 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// How many of the first bytes may stand in a string as they are.
-#[inline]
-pub fn plain_length(bytes: &[u8]) -> usize {
-    let (blocks, rest) = bytes.as_chunks::<32>();
-    for (index, block) in blocks.iter().enumerate() {
-        let block = u8x32::from(*block);
-        let is = |byte| block.simd_eq(u8x32::splat(byte));
-        let is_control = block.simd_eq(block.min(u8x32::splat(0x1f)));
-        let found = (is(b'"') | is(b'\\') | is_control).to_bitmask();
-        if found != 0 {
-            return index * 32 + found.trailing_zeros() as usize;
-        }
-    }
-    let is_plain = |byte: &&u8| !matches!(byte, b'"' | b'\\' | ..=0x1f);
-    blocks.len() * 32 + rest.iter().take_while(is_plain).count()
+/// Has a bit for each of the first bytes that a string cannot hold as it is, and for the text's end.
+#[inline(always)]
+fn specials_in(text: &[u8]) -> u32 {
+    let block = u8x32::from(text.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; BLOCK];
+        padded[..text.len()].copy_from_slice(text);
+        padded
+    }));
+    let is = |byte| block.simd_eq(u8x32::splat(byte));
+    let is_control = block.simd_eq(block.min(u8x32::splat(0x1f)));
+    (is(b'"') | is(b'\\') | is_control).to_bitmask()
 }
