@@ -2,6 +2,7 @@
 
 mod connector;
 mod origin;
+mod pool;
 
 use std::error::Error;
 

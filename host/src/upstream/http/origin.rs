@@ -15,7 +15,8 @@ use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::connector::{self, Client};
+use super::connector::{self, Connector};
+use super::pool::{Lease, Pool, Unanswered};
 use super::{Step, read_chunks, root_cause};
 use crate::authorizer::Authorizer;
 use crate::protocol::headers::Headers;
@@ -32,7 +33,7 @@ pub struct Origin {
     uri: Uri,
     headers: HeaderMap,
     authorizer: Option<Arc<dyn Authorizer>>,
-    client: Client,
+    pool: Arc<Pool>,
 }
 
 struct Wanted {
@@ -45,7 +46,7 @@ struct Wanted {
 
 enum Progress<Sending> {
     Sending(Sending),
-    Body(Incoming),
+    Body(Incoming, Lease, Arc<Pool>),
     Upgraded(BoxStream<'static, Step>),
     Done,
 }
@@ -79,19 +80,21 @@ impl Origin {
         let url = url.map_err(|error| bad_url(&error))?;
         let uri: Uri = url.as_str().parse().map_err(|error| bad_url(&error))?;
         all.extend(connector::proxy_credentials(&uri).map(|value| (PROXY_AUTHORIZATION, value)));
-        let client = connector::shared_client(is_secure, configured.scheme() != url.scheme());
-        Ok(Self { configured, url, uri, headers: all, authorizer, client })
+        // HTTP/2 has no upgrades.
+        let pool = Pool::shared(&url, uri.clone(), configured.scheme() == url.scheme());
+        Ok(Self { configured, url, uri, headers: all, authorizer, pool })
     }
 
     /// A server that we started, and that only `dial` can reach.
     pub(in crate::upstream) fn dialled(url: Url, dial: Dial) -> Self {
+        let uri: Uri = url.as_str().parse().unwrap_or_default();
         Self {
-            uri: url.as_str().parse().unwrap_or_default(),
+            pool: Pool::new(&url, uri.clone(), Connector::Dial(dial)),
+            uri,
             configured: url.clone(),
             url,
             headers: HeaderMap::from_iter([(USER_AGENT, agent())]),
             authorizer: None,
-            client: connector::dialling_client(dial),
         }
     }
 
@@ -107,19 +110,23 @@ impl Origin {
         body: Bytes,
     ) -> impl Stream<Item = Step> + Send + use<> {
         let wanted = self.check(method, target, headers, body);
-        let sending = Box::pin(async move { self.send(wanted?).await });
+        let sending = Box::pin(async move { Ok((self.send(wanted?).await?, self.pool.clone())) });
         stream::unfold(Progress::Sending(sending), async |progress| {
             Some(match progress {
                 Progress::Sending(sending) => match sending.await {
-                    Ok(response) => begin(response).await,
+                    Ok(((response, lease), pool)) => begin(response, lease, pool).await,
                     Err(failure) => (Step::Unreached(failure), Progress::Done),
                 },
-                Progress::Body(mut body) => match body.frame().await {
+                Progress::Body(mut body, lease, pool) => match body.frame().await {
                     Some(Ok(frame)) => {
-                        (Step::Data(frame.into_data().unwrap_or_default()), Progress::Body(body))
+                        let data = frame.into_data().unwrap_or_default();
+                        (Step::Data(data), Progress::Body(body, lease, pool))
                     }
                     Some(Err(error)) => (Step::End(Some(root_cause(&error))), Progress::Done),
-                    None => (Step::End(None), Progress::Done),
+                    None => {
+                        pool.release(lease);
+                        (Step::End(None), Progress::Done)
+                    }
                 },
                 Progress::Upgraded(mut chunks) => {
                     (chunks.next().await?, Progress::Upgraded(chunks))
@@ -156,7 +163,7 @@ impl Origin {
         })
     }
 
-    async fn send(&self, mut wanted: Wanted) -> Result<Response<Incoming>, Failure> {
+    async fn send(&self, mut wanted: Wanted) -> Result<(Response<Incoming>, Lease), Failure> {
         let (mut redirects, mut is_retry) = (0, false);
         loop {
             let mut request = Request::new(Full::new(wanted.body.clone()));
@@ -177,8 +184,8 @@ impl Origin {
                 Some(authorizer) => authorizer.authorize(request.headers_mut()).await?,
                 None => 0,
             };
-            let response =
-                self.client.request(request).await.map_err(|error| self.unreached(&error))?;
+            let (response, lease) =
+                self.pool.send(request).await.map_err(|error| self.unreached(&error))?;
             let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
             match (response.status().as_u16(), location, &self.authorizer) {
                 (401 | 403, _, Some(authorizer)) => {
@@ -186,7 +193,7 @@ impl Origin {
                     if !authorizer.challenged(credentials, is_retry, status, headers).await?
                         || is_retry
                     {
-                        return Ok(response);
+                        return Ok((response, lease));
                     }
                     is_retry = true;
                 }
@@ -203,18 +210,21 @@ impl Origin {
                     wanted.url = Some(self.resolve(base, location, "redirects to")?);
                     redirects += 1;
                 }
-                _ => return Ok(response),
+                _ => return Ok((response, lease)),
             }
         }
     }
 
-    fn unreached(&self, error: &hyper_util::client::legacy::Error) -> Failure {
+    fn unreached(&self, error: &Unanswered) -> Failure {
         // Certificate errors name the hosts that they compare.
-        let cause = root_cause(error);
+        let cause = match error {
+            Unanswered::NotConnected(error) => root_cause(&**error),
+            Unanswered::Broken(error) => root_cause(error),
+        };
         let cause = cause.split(['"', '{']).next().unwrap_or_default().trim_end();
         let cause =
             self.url.host_str().map_or(cause.to_owned(), |host| cause.replace(host, "its host"));
-        Failure::Unavailable(if error.is_connect() {
+        Failure::Unavailable(if let Unanswered::NotConnected(_) = error {
             format!("it cannot be reached ({cause}); check its URL, and that it is running")
         } else {
             format!("the connection to it broke ({cause}); the call may have run")
@@ -222,12 +232,16 @@ impl Origin {
     }
 }
 
-async fn begin<Sending>(mut response: Response<Incoming>) -> (Step, Progress<Sending>) {
+async fn begin<Sending>(
+    mut response: Response<Incoming>,
+    lease: Lease,
+    pool: Arc<Pool>,
+) -> (Step, Progress<Sending>) {
     let status = response.status();
     let headers = std::mem::take(response.headers_mut());
     if status != StatusCode::SWITCHING_PROTOCOLS || !headers.contains_key(UPGRADE) {
         let head = Step::Head { status: status.as_u16(), headers, upgraded: None };
-        return (head, Progress::Body(response.into_body()));
+        return (head, Progress::Body(response.into_body(), lease, pool));
     }
     match hyper::upgrade::on(response).await {
         Ok(socket) => {
