@@ -1,12 +1,12 @@
 use std::fs;
 
 use mcpbay_tests::host::Launch;
+use mcpbay_tests::process::run;
 use mcpbay_tests::{Host, Wire, fixture, paths};
 use serde_json::json;
 
 use crate::support::{assert_mentions, config, dry_run_in, input_of};
 
-const TRUST: &[&str] = &["--trust-importer", "scripted-importer"];
 const CHOOSE: &[&str] = &["--importer", "scripted-importer"];
 const ITS_FORMAT: &str = "notes -> https://example.com/sse";
 
@@ -18,20 +18,32 @@ fn with_dropped_in_importer() -> Launch {
     launch
 }
 
+fn let_it_recognize(launch: &Launch) {
+    run(launch.command().args(["plugin", "grant", "scripted-importer", "--recognize"])).success();
+}
+
 #[test]
 fn a_dropped_in_importer_sees_no_text_until_it_is_named() {
     let launch = with_dropped_in_importer();
     let output = dry_run_in(&launch, input_of("codex-stdio"), &[]);
     assert_eq!(output.stderr, "");
     let message = dry_run_in(&launch, ITS_FORMAT, &[]).failure();
-    assert_mentions(&message, &["--trust-importer scripted-importer"]);
+    assert_mentions(&message, &["plugin grant scripted-importer --recognize"]);
     assert!(!message.contains("saw the text"), "{message}");
 
-    for flags in [TRUST, CHOOSE] {
+    for flags in [CHOOSE, &[]] {
+        if flags.is_empty() {
+            let_it_recognize(&launch);
+        }
         let output = dry_run_in(&launch, ITS_FORMAT, flags);
         assert_mentions(&output.stderr, &["saw the text"]);
         assert_eq!(output.json()["servers"][0]["transport"], "sse");
     }
+
+    run(launch.command().args(["plugin", "disable", "scripted-importer"])).success();
+    let message = dry_run_in(&launch, ITS_FORMAT, &[]).failure();
+    assert_mentions(&message, &["mcpbay plugin enable scripted-importer"]);
+    assert!(!message.contains("saw the text"), "{message}");
 }
 
 #[test]
@@ -44,13 +56,14 @@ fn the_host_checks_what_any_importer_returns() {
 #[test]
 fn a_faulty_importer_costs_only_its_own_attempt() {
     let launch = with_dropped_in_importer();
+    let_it_recognize(&launch);
     for (fault, cause) in [
         ("trap-in-recognize", "trapped"),
         ("trap-in-read", "trapped"),
         ("hoard-in-read", "memory limit"),
         ("loop-in-recognize", "deadline"),
     ] {
-        let output = dry_run_in(&launch, config(json!({fault: {"command": "x"}})), TRUST);
+        let output = dry_run_in(&launch, config(json!({fault: {"command": "x"}})), &[]);
         assert_mentions(&output.stderr, &["plugin `scripted-importer`", cause]);
         assert_eq!(output.json()["servers"][0]["name"], fault);
     }
@@ -86,7 +99,8 @@ fn a_json_config_compiles_one_plugin() {
 async fn serve_reads_a_file_through_a_trusted_importer() {
     let (launch, remote) = (with_dropped_in_importer(), fixture::Remote::start(&[]));
     fs::write(launch.dir().join("servers"), format!("notes -> {}", remote.url("/mcp"))).unwrap();
-    let host = launch.args(TRUST).args(["servers"]).start().await;
+    let_it_recognize(&launch);
+    let host = launch.args(["servers"]).start().await;
     let client = host.client("notes").connect(Wire::Http).await;
     assert_eq!(client.text("echo", json!({"text": "hello"})).await, "hello");
 }

@@ -37,7 +37,7 @@ async fn a_faulty_plugin_costs_one_request() {
         assert_eq!(neighbour.text("echo", json!({"text": "meanwhile"})).await, "meanwhile");
         let response = faulty.response().await;
         let message = error(&response, PLUGIN_FAULT);
-        for words in ["notes", "faulty-transport", cause, "--disable-plugin"] {
+        for words in ["notes", "faulty-transport", cause, "mcpbay plugin disable"] {
             assert!(message.contains(words), "{message:?} lacks {words:?}");
         }
         assert_eq!(client.text("echo", json!({"text": "next"})).await, "next");

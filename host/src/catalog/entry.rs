@@ -15,6 +15,7 @@ use super::version::Version;
 use super::{Catalog, Operation, Refusal, ServerView, Status, Ticket};
 use crate::broker::{Availability, Broker};
 use crate::definition::Definition;
+use crate::plugin::{Fault, Unavailable};
 use crate::runtime::RuntimeKind;
 use crate::server_log::ServerLog;
 use crate::text::one_line;
@@ -55,6 +56,7 @@ pub(super) enum Phase {
     Failed {
         cause: String,
         missing_secrets: Vec<String>,
+        is_over_a_plugin: bool,
     },
     Live(Arc<Version>),
 }
@@ -132,6 +134,10 @@ impl Entry {
             && matches!(&state.phase, Phase::Failed { missing_secrets, .. } if missing_secrets.is_empty())
     }
 
+    pub fn has_failed_over_a_plugin(&self) -> bool {
+        matches!(self.state.lock().phase, Phase::Failed { is_over_a_plugin: true, .. })
+    }
+
     pub fn missing_secrets(&self) -> Vec<String> {
         self.state.lock().missing_secrets()
     }
@@ -204,14 +210,19 @@ impl Entry {
     pub fn fail(&self, error: &anyhow::Error) {
         let waiting = error.downcast_ref::<Waiting>();
         let missing_secrets = waiting.iter().flat_map(|waiting| waiting.names.clone()).collect();
-        self.enter(Phase::Failed { cause: self.describe(error), missing_secrets });
+        let is_over_a_plugin = error.is::<Unavailable>() || error.is::<Fault>();
+        self.enter(Phase::Failed {
+            cause: self.describe(error),
+            missing_secrets,
+            is_over_a_plugin,
+        });
         self.report();
     }
 
     /// Turns new calls away, and returns the version that is left to stop.
     pub fn close(&self) -> Option<Arc<Version>> {
         let cause = "the host is stopping; try again when it is back".to_owned();
-        self.enter(Phase::Failed { cause, missing_secrets: Vec::new() })
+        self.enter(Phase::Failed { cause, missing_secrets: Vec::new(), is_over_a_plugin: false })
     }
 
     /// Logs how a start went.

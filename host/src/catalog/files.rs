@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::import::{self, Imported, ImporterOptions, NoServers};
-use crate::plugin::Plugins;
+use crate::plugin::{Kind, Plugin, Plugins};
 
 pub struct ServedFile {
     pub(super) path: Arc<Path>,
@@ -19,6 +19,8 @@ pub struct ServedFile {
     is_watched: bool,
     read_as: Option<Stamp>,
     seen_as: Option<Stamp>,
+    /// The importers and transports that there were when it was read.
+    read_with: Vec<Arc<Plugin>>,
 }
 
 /// Changes with every write, rename and swap of a symbolic link.
@@ -28,22 +30,36 @@ impl ServedFile {
     /// Fails when nothing in the file can be read. Single bad entries are logged.
     pub async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Result<Self> {
         let (read_as, is_watched) = (stamp(path), path.is_file());
+        let read_with = readers(plugins);
         let content = read(plugins, path, importers).await?;
         let (path, importers) = (std::path::absolute(path)?.into(), importers.clone());
-        Ok(Self { path, content, error: None, importers, is_watched, read_as, seen_as: read_as })
+        Ok(Self {
+            path,
+            content,
+            error: None,
+            importers,
+            is_watched,
+            read_as,
+            seen_as: read_as,
+            read_with,
+        })
     }
 
-    /// Reads the file again if it has changed and then rested for one look. Says whether it did.
+    /// Reads the file again if it has changed and then rested for one look, or if the plugins that
+    /// bear on it have changed. Says whether it did.
     pub(super) async fn refresh(&mut self, plugins: &Plugins) -> bool {
         let now = stamp(&self.path);
         let has_rested = std::mem::replace(&mut self.seen_as, now) == now;
-        if !self.is_watched || !has_rested || now == self.read_as {
+        let (is_edited, readers) = (now != self.read_as, readers(plugins));
+        if !self.is_watched || !has_rested || !(is_edited || self.may_read_otherwise(&readers)) {
             return false;
         }
-        self.read_as = now;
+        (self.read_as, self.read_with) = (now, readers);
         match read(plugins, &self.path, &self.importers).await {
             Ok(content) => {
-                tracing::info!("{:?} has changed", self.path);
+                if is_edited {
+                    tracing::info!("{:?} has changed", self.path);
+                }
                 (self.content, self.error) = (content, None);
             }
             Err(error) => {
@@ -54,11 +70,24 @@ impl ServedFile {
         true
     }
 
+    /// Transports matter only to an entry that could not be read, which may be waiting for one.
+    fn may_read_otherwise(&self, readers: &[Arc<Plugin>]) -> bool {
+        let has_problems = !self.content.problems.is_empty();
+        let matters =
+            |plugin: &&Arc<Plugin>| has_problems || plugin.manifest.kind == Kind::Importer;
+        let before = self.read_with.iter().filter(matters).map(Arc::as_ptr);
+        !before.eq(readers.iter().filter(matters).map(Arc::as_ptr))
+    }
+
     /// What keeps the entry of this name from being read.
     pub(super) fn problem_of(&self, name: &str) -> Option<String> {
         let own = self.content.problems.iter().find(|note| note.server.as_deref() == Some(name));
         self.error.clone().or_else(|| own.map(ToString::to_string))
     }
+}
+
+fn readers(plugins: &Plugins) -> Vec<Arc<Plugin>> {
+    [plugins.of_kind(Kind::Importer), plugins.of_kind(Kind::Transport)].concat()
 }
 
 async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Result<Imported> {

@@ -4,6 +4,7 @@ mod admission; // New servers: ids and clashes.
 mod entry; // One server's state, and its route.
 mod files;
 mod memory;
+mod needs; // Following the plugins.
 mod operation; // Each server's queue of work.
 mod own_secrets; // Each team's and caller's values.
 mod pins; // Approving the tools that are held back.
@@ -35,6 +36,7 @@ pub use files::ServedFile;
 use operation::Operation;
 pub use operation::{Action, Ticket};
 pub use provider::transports_for;
+pub use records::SECRETS;
 use records::{HISTORIES, History, SERVERS};
 pub use refusal::Refusal;
 pub use view::{Imported, Outcome, SecretView, ServerView, Status};
@@ -97,6 +99,7 @@ impl Catalog {
     /// Gives the stored servers and those of `files` their routes. They install in the background.
     pub async fn open(self: &Arc<Self>, files: Vec<ServedFile>) -> Result<()> {
         self.runtimes.reclaim().await;
+        self.follow_plugins();
         let mut tickets = Vec::new();
         for (id, wish) in self.store.scan(&SERVERS, "")? {
             let history: History = self.store.get(&HISTORIES, &id)?.unwrap_or_default();
@@ -129,7 +132,7 @@ impl Catalog {
         self.credentials.settle().await;
     }
 
-    pub fn plugins(&self) -> &Plugins {
+    pub fn plugins(&self) -> &Arc<Plugins> {
         &self.plugins
     }
 

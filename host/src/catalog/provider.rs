@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use url::{Position, Url};
 
+use super::needs::Needs;
 use super::own_secrets::Tailor;
 use crate::credentials::Logins;
 use crate::definition::{Definition, Remote, Settings, Strategy, Target};
@@ -20,8 +21,8 @@ pub struct Launcher {
     /// With its references resolved as for all tenants.
     pub definition: Definition,
     pub tailor: Tailor,
-    /// The first holds its launch recipe.
-    pub transports: Vec<Arc<Plugin>>,
+    /// The first transport holds its launch recipe.
+    pub needs: Arc<Needs>,
     pub log: ServerLog,
     pub install: Install,
 }
@@ -30,18 +31,18 @@ pub struct Dialer {
     /// As for all tenants.
     pub url: Url,
     pub tailor: Tailor,
-    pub transports: Vec<Arc<Plugin>>,
+    pub needs: Arc<Needs>,
     pub logins: Arc<Logins>,
 }
 
 #[async_trait::async_trait]
 impl Provider for Launcher {
     fn transports(&self) -> Result<Vec<Arc<Plugin>>, Failure> {
-        Ok(self.transports.clone())
+        self.needs.transports_for_a_connection()
     }
 
     async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
-        let Self { id, tailor, transports, log, .. } = self;
+        let (Self { id, tailor, log, .. }, transports) = (self, self.transports()?);
         let definition = &tailor.for_tenant(tenant)?;
         let job = Job { server: id, definition, plugin: &transports[0], log };
         let started = self.runtimes.start(job, &self.install, &tenant.team).await;
@@ -52,7 +53,7 @@ impl Provider for Launcher {
 #[async_trait::async_trait]
 impl Provider for Dialer {
     fn transports(&self) -> Result<Vec<Arc<Plugin>>, Failure> {
-        Ok(self.transports.clone())
+        self.needs.transports_for_a_connection()
     }
 
     async fn open(&self, tenant: &Tenant) -> Result<Way, Failure> {
@@ -87,12 +88,7 @@ pub fn transports_for(
     let names = match (settings.transport_plugin.as_deref(), settings.strategy, first_choice) {
         (Some(chosen), ..) => vec![chosen],
         (None, _, HTTP | SSE) if !["http", "https"].contains(&scheme) => {
-            let claiming = Vec::from_iter(plugins.claiming(scheme).cloned());
-            ensure!(
-                !claiming.is_empty(),
-                "no enabled transport plugin claims `{scheme}:` URLs; put one in the plugin folder"
-            );
-            return Ok(claiming);
+            return Ok(plugins.claiming(scheme)?);
         }
         (None, Some(Strategy::HttpOnly), _) => vec![HTTP],
         (None, Some(Strategy::SseOnly), _) => vec![SSE],

@@ -9,18 +9,17 @@ use url::Url;
 
 use super::entry::Entry;
 use super::memory::StoredMemory;
+use super::needs::Needs;
 use super::own_secrets::Tailor;
-use super::provider::{Dialer, Launcher, transports_for};
+use super::provider::{Dialer, Launcher};
 use super::{Catalog, Status};
 use crate::broker::{self, Server, ServerSpec};
 use crate::credentials::{Logins, Protected};
 use crate::definition::{Definition, Remote, Target, header};
-use crate::plugin::Kind;
 use crate::policy::Pins;
 use crate::runtime::{Install, Job};
 use crate::upstream::{Failure, Provider};
 
-const STDIO_BRIDGE: &str = "stdio-bridge";
 /// A handshake that takes longer gives up its place, so that mute servers hold up no others.
 const HANDSHAKE_HEAD_START: Duration = Duration::from_secs(3);
 /// With more servers than this, a verified one sleeps at once and not after its idle time.
@@ -33,6 +32,7 @@ pub(super) struct Version {
     pub install: Option<Install>,
     /// Present for a remote server.
     pub logins: Option<Arc<Logins>>,
+    pub needs: Arc<Needs>,
 }
 
 /// Which code a version is to run.
@@ -52,14 +52,16 @@ impl Catalog {
         code: Code<'_>,
     ) -> Result<Arc<Version>> {
         let (definition, tailor) = self.resolve(entry, definition)?;
+        let needs = Needs::of(&self.plugins, &definition)?;
         let (name, mut settings) = (definition.name.clone(), definition.settings.clone());
         let (provider, install, logins, memory): (Arc<dyn Provider>, _, _, _) =
             if let Target::Remote(remote) = &definition.target {
-                let dialer = self.dialer(entry, &definition, remote, tailor)?;
+                let dialer = self.dialer(entry, &definition, remote, tailor, needs.clone())?;
                 let logins = dialer.logins.clone();
                 (Arc::new(dialer), None, Some(logins), None)
             } else {
-                let launcher = self.launcher(entry, definition, code, tailor).await?;
+                let launcher =
+                    self.launcher(entry, definition, code, tailor, needs.clone()).await?;
                 let install = launcher.install.clone();
                 install.defaults.apply(&mut settings);
                 let memory = StoredMemory::of(&self.store, &launcher);
@@ -80,7 +82,7 @@ impl Catalog {
             let in_use = entry.version().and_then(|version| version.server.pins().cloned());
             server.pin_with(in_use.map_or_else(|| Pins::open(&self.store, &entry.id), Ok)?);
         }
-        Ok(Arc::new(Version { server, install, logins }))
+        Ok(Arc::new(Version { server, install, logins, needs }))
     }
 
     /// Makes the first handshake. A server that only wants a login has passed.
@@ -108,6 +110,7 @@ impl Catalog {
         definition: &Definition,
         remote: &Remote,
         tailor: Tailor,
+        needs: Arc<Needs>,
     ) -> Result<Dialer> {
         let Definition { name, settings, .. } = definition;
         let url = Url::parse(&remote.url).context("its `url` is not a URL")?;
@@ -116,11 +119,10 @@ impl Catalog {
             .iter()
             .map(|(name, value)| header(name, value))
             .collect::<Result<_>>()?;
-        let transports = transports_for(&self.plugins, url.scheme(), &remote.transport, settings)?;
         let (id, log) = (&entry.id, &entry.log);
         let protected =
             Protected { id, name, url: &url, headers: &headers, settings: &settings.auth, log };
-        Ok(Dialer { logins: self.credentials.for_server(protected)?, url, tailor, transports })
+        Ok(Dialer { logins: self.credentials.for_server(protected)?, url, tailor, needs })
     }
 
     async fn launcher(
@@ -129,15 +131,9 @@ impl Catalog {
         definition: Definition,
         code: Code<'_>,
         tailor: Tailor,
+        needs: Arc<Needs>,
     ) -> Result<Launcher> {
-        let settings = &definition.settings;
-        let transports = if settings.runtime.port.is_some() {
-            let path = settings.runtime.path.as_deref().unwrap_or_default();
-            transports_for(&self.plugins, "http", Remote::transport_for(path), settings)?
-        } else {
-            let name = settings.transport_plugin.as_deref().unwrap_or(STDIO_BRIDGE);
-            vec![self.plugins.get(Kind::Transport, name)?]
-        };
+        let transports = needs.transports()?;
         let (id, log) = (entry.id.clone(), entry.log.clone());
         let job = Job { server: &id, definition: &definition, plugin: &transports[0], log: &log };
         let _place = self.installs.acquire().await;
@@ -150,7 +146,7 @@ impl Catalog {
             id,
             definition,
             tailor,
-            transports,
+            needs,
             log,
             install,
         })

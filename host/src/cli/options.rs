@@ -17,7 +17,7 @@ pub struct Options {
     /// Where compiled plugins are kept [default: cache/ in the data folder]
     #[arg(long, global = true, env = "MCPBAY_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
-    /// Turn a plugin off, default or not
+    /// Turn a plugin off for this run, default or not
     #[arg(long, global = true, env = "MCPBAY_DISABLE_PLUGIN", value_name = "NAME")]
     #[arg(value_delimiter = ',')]
     disable_plugin: Vec<String>,
@@ -60,8 +60,12 @@ impl Options {
     }
 
     pub fn load_plugins(&self) -> Result<Plugins> {
-        Plugins::load(&PluginOptions {
-            folder: self.data_dir()?.join("plugins"),
+        Plugins::load(&self.for_plugins()?, false)
+    }
+
+    pub fn for_plugins(&self) -> Result<PluginOptions> {
+        Ok(PluginOptions {
+            data_dir: self.data_dir()?,
             cache_dir: self.cache_dir()?,
             disabled: self.disable_plugin.clone(),
         })

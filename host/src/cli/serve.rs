@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Map, json};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -19,6 +19,7 @@ use crate::import::ImporterOptions;
 use crate::import::registry::RegistryOptions;
 use crate::observe::{ObserveOptions, Observer};
 use crate::panel::Panel;
+use crate::plugin::Plugins;
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
 use crate::store::Store;
 
@@ -51,8 +52,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let store = Store::open(&data_dir)?;
     // Not sooner: sled asks for 20 MB of zeroes that it never uses, which would become resident.
     crate::heap::configure();
-    let plugins = Arc::new(options.load_plugins()?);
-    std::fs::create_dir_all(plugins.folder()).context("cannot make the plugin folder")?;
+    let plugins = Arc::new(Plugins::open(&options.for_plugins()?, store.clone())?);
+    plugins.watch()?;
     let is_first_start = args.edge.admin_key.is_none() && !data_dir.join(Keys::ADMIN_FILE).exists();
     let listener = edge::bind(args.edge.clone(), &data_dir).await?;
     ensure!(

@@ -50,7 +50,8 @@ fn definition(
             Target::Image(Image { image, command: argv, entrypoint, env })
         }
         server::Target::Remote(server::Remote { url, transport, headers }) => {
-            let transport = self::transport(plugins, &url, transport)?;
+            let transport =
+                self::transport(plugins, &url, transport, settings.transport_plugin.is_some())?;
             Target::Remote(Remote { url, transport, headers: headers.into_iter().collect() })
         }
     };
@@ -60,7 +61,13 @@ fn definition(
 }
 
 /// Checks the URL's scheme, unless a reference hides it, and names the transport to try first.
-fn transport(plugins: &Plugins, url: &str, named: Option<String>) -> Result<String, String> {
+/// With `is_chosen`, `transportPlugin` has the last word.
+fn transport(
+    plugins: &Plugins,
+    url: &str,
+    named: Option<String>,
+    is_chosen: bool,
+) -> Result<String, String> {
     let is_http = |name: &str| [Remote::STREAMABLE_HTTP, Remote::SSE].contains(&name);
     let literal = url.split("${").next().unwrap_or(url);
     let scheme = match literal.split_once("://") {
@@ -71,13 +78,14 @@ fn transport(plugins: &Plugins, url: &str, named: Option<String>) -> Result<Stri
     let installed = named.clone().filter(|name| plugins.get(Kind::Transport, name).is_ok());
     match scheme {
         Some(scheme) if scheme != "http" && scheme != "https" => {
-            let claimant = plugins.claiming(&scheme).next().ok_or_else(|| {
-                format!(
-                    "no enabled transport claims the URL scheme `{scheme}`; \
-                     use http or https, or add a transport plugin for it"
-                )
-            })?;
-            Ok(installed.filter(|name| !is_http(name)).unwrap_or_else(|| claimant.name().into()))
+            match installed.filter(|name| !is_http(name)) {
+                Some(name) => Ok(name),
+                None if is_chosen => Ok(Remote::STREAMABLE_HTTP.to_owned()),
+                None => match plugins.claiming(&scheme) {
+                    Ok(claimants) => Ok(claimants[0].name().to_owned()),
+                    Err(unavailable) => Err(unavailable.to_string()),
+                },
+            }
         }
         _ => match named {
             None => Ok(Remote::transport_for(url).to_owned()),

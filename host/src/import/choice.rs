@@ -1,5 +1,5 @@
 //! Which importer reads a text. Configs hold secrets, so a dropped-in importer sees one only when
-//! the operator names it.
+//! the operator has chosen it for that text, or lets it recognise all.
 
 use std::sync::Arc;
 
@@ -15,9 +15,10 @@ pub struct ImporterOptions {
     /// Read with this importer, whatever the text looks like
     #[arg(long, env = "MCPBAY_IMPORTER", value_name = "NAME")]
     pub importer: Option<String>,
-    /// Show every text, secrets included, to this dropped-in importer, so that it can claim it
-    #[arg(long, env = "MCPBAY_TRUST_IMPORTER", value_name = "NAME", value_delimiter = ',')]
-    pub trust_importer: Vec<String>,
+    /// True for a text of the operator's. By default it is one that the host made up or fetched,
+    /// which only the default importers read.
+    #[arg(skip = true)]
+    pub is_pasted: bool,
 }
 
 pub struct Reading {
@@ -27,7 +28,7 @@ pub struct Reading {
     pub faults: Vec<Fault>,
 }
 
-/// Asks the trusted importers and then the default ones. The first that is sure reads the text,
+/// Asks the importers that may recognise all texts, and then the default ones. The first that is sure reads the text,
 /// and the rest are never compiled; failing that, each that is unsure has a try.
 pub async fn read(plugins: &Plugins, text: &str, options: &ImporterOptions) -> Result<Reading> {
     let mut attempts = Attempts { text, faults: Vec::new(), refusal: None, found_nothing: false };
@@ -35,14 +36,11 @@ pub async fn read(plugins: &Plugins, text: &str, options: &ImporterOptions) -> R
         let reading = attempts.read(&named(plugins, name)?).await;
         return reading.ok_or_else(|| attempts.into_error(String::new()));
     }
-    let mut candidates = Vec::new();
-    for name in &options.trust_importer {
-        candidates.push(named(plugins, name)?);
-    }
-    let is_trusted = |name: &str| options.trust_importer.iter().any(|trusted| trusted == name);
-    let others = plugins.of_kind(Kind::Importer).filter(|plugin| !is_trusted(plugin.name()));
-    let (defaults, unasked): (Vec<_>, Vec<_>) =
-        others.cloned().partition(|plugin| plugins.is_default(plugin.name()));
+    let (defaults, others): (Vec<_>, Vec<_>) = (plugins.of_kind(Kind::Importer).into_iter())
+        .partition(|plugin| plugins.is_default(plugin.name()));
+    let (mut candidates, unasked): (Vec<_>, Vec<_>) = (others.into_iter())
+        .filter(|_| options.is_pasted)
+        .partition(|plugin| plugin.rights().recognize);
     candidates.extend(defaults);
 
     let mut unsure = Vec::new();
@@ -78,15 +76,14 @@ fn named(plugins: &Plugins, name: &str) -> Result<Arc<Plugin>> {
 
 /// Names the importers that had no chance.
 fn advice(plugins: &Plugins, unasked: &[Arc<Plugin>]) -> String {
-    let disabled = plugins
-        .list()
-        .into_iter()
-        .filter(|plugin| plugin.kind == Some(Kind::Importer) && plugin.status == "disabled");
-    let disabled = disabled.map(|plugin| format!("; `--disable-plugin {}` is set", plugin.name));
-    let unasked = unasked.iter().map(|plugin| plugin.name()).map(|name| {
-        format!(
-            "; the plugin `{name}` reads it only with `--importer` or `--trust-importer {name}`"
-        )
+    let importers = plugins.list().into_iter().filter(|it| it.kind == Some(Kind::Importer));
+    let disabled = importers.filter_map(|plugin| plugins.get(Kind::Importer, &plugin.name).err());
+    let disabled = disabled.map(|why| format!("; perhaps {why}"));
+    let unasked = unasked.iter().map(|plugin| {
+        let name = plugin.name();
+        let grant = format!(", or after `mcpbay plugin grant {name} --recognize`");
+        let grant = if plugin.manifest.asks.recognize { &grant } else { "" };
+        format!("; the plugin `{name}` reads it only with `--importer {name}`{grant}")
     });
     disabled.chain(unasked).collect()
 }

@@ -1,6 +1,6 @@
 //! Turns a config into definitions, through the importer plugins, and definitions into configs.
 
-mod check; // What the host demands of an importer's definitions.
+pub mod check; // What the host demands of an importer's definitions.
 mod choice; // Which importer reads a text.
 pub mod clients; // Other programs' config files, and pointing them at this host.
 pub mod export; // Definitions as a file that `serve` accepts.
@@ -104,7 +104,7 @@ pub fn far_reaching_rights(server: &Definition) -> Option<Note> {
     Some(Note { server: Some(server.name.clone()), message: message.to_owned() })
 }
 
-fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
+pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
     ensure!(bytes.len() <= MAX_BYTES, "it is larger than 10 MiB; import only its servers");
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(

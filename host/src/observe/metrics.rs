@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::activity::Activity;
 use super::call::{Call, OTHER, Outcome};
+use crate::plugin::{Listing, Usage};
 use crate::protocol::method;
 
 /// In seconds.
@@ -76,6 +77,27 @@ impl Metrics {
             page.sample("_count", &[("server", server)], so_far);
         }
     }
+}
+
+pub fn write_plugins(page: &mut Page, plugins: &[Listing]) {
+    page.family("plugin_status", "gauge", "Each plugin's present status.");
+    for Listing { name, status, .. } in plugins {
+        page.sample("", &[("plugin", name), ("status", &status.to_string())], 1);
+    }
+    let mut write = |name, kind, help, figure: fn(Usage) -> f64| {
+        page.family(name, kind, help);
+        for (plugin, usage) in plugins.iter().filter_map(|it| Some((&it.name, it.usage?))) {
+            page.sample("", &[("plugin", plugin)], figure(usage));
+        }
+    };
+    write("plugin_calls_total", "counter", "Calls into plugins.", |it| it.calls as f64);
+    write("plugin_seconds_total", "counter", "Time that plugins ran.", |it| it.seconds);
+    write("plugin_memory_bytes", "gauge", "Memory of plugins' instances.", |it| {
+        it.memory_bytes as f64
+    });
+    write("plugin_traps_total", "counter", "Calls that trapped or passed a limit.", |it| {
+        it.traps as f64
+    });
 }
 
 impl Counts {

@@ -12,8 +12,8 @@ use wasmtime::{Cache, CacheConfig, Config};
 use super::sandbox::State;
 use super::{auth, host_calls};
 
-/// How long a plugin runs before other work gets a turn.
-pub const TICK: Duration = Duration::from_millis(10);
+/// How often a running plugin is interrupted, to see how long it has run.
+const TICK: Duration = Duration::from_millis(2);
 
 pub struct Engine {
     pub wasmtime: wasmtime::Engine,

@@ -2,12 +2,42 @@
 
 use std::time::Duration;
 
+use crate::text::one_line;
+
 /// A plugin could not finish a call. Its instance must not be used again.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("plugin `{plugin}` {problem}; update it, or turn it off with `--disable-plugin {plugin}`")]
+#[error(
+    "plugin `{plugin}` {problem}; update it, or turn it off with `mcpbay plugin disable {plugin}`"
+)]
 pub struct Fault {
     plugin: String,
     problem: String,
+}
+
+/// Something needs a plugin that the host does not run.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unavailable {
+    #[error("it needs the plugin `{0}`, which is turned off; remove `--disable-plugin {0}`")]
+    DisabledByFlag(String),
+    #[error("it needs the plugin `{0}`, which is turned off; run `mcpbay plugin enable {0}`")]
+    Disabled(String),
+    #[error("it needs the plugin `{0}`, which waits for approval; see `mcpbay plugin show {0}`")]
+    Waiting(String),
+    #[error(
+        "it needs the {kind} plugin `{name}`, which is not installed; put its .wasm file in the \
+         plugin folder"
+    )]
+    Missing { name: String, kind: &'static str },
+    #[error(
+        "no enabled transport claims the URL scheme `{0}`; use http or https, or put a transport \
+         plugin for it in the plugin folder"
+    )]
+    Unclaimed(String),
+    #[error(
+        "the plugin `{name}` may not serve every `{scheme}:` URL; run `mcpbay plugin grant {name} \
+         --scheme {scheme}`, or name it in `transportPlugin`"
+    )]
+    Ungranted { name: String, scheme: String },
 }
 
 /// A limit that stopped a plugin.
@@ -25,15 +55,26 @@ impl Fault {
         Self { plugin: plugin.to_owned(), problem: problem.into() }
     }
 
+    /// What it did, worded to follow its name.
+    pub(super) fn problem(&self) -> &str {
+        &self.problem
+    }
+
     pub(super) fn unloadable(plugin: &str, error: &wasmtime::Error) -> Self {
-        Self::misbehaved(plugin, format!("cannot be loaded ({error:#})"))
+        Self::misbehaved(plugin, format!("cannot be loaded ({})", one_line(&format!("{error:#}"))))
     }
 
     pub(super) fn stopped(plugin: &str, error: &wasmtime::Error) -> Self {
         tracing::debug!(plugin, "{error:?}");
         match error.downcast_ref::<Exceeded>() {
             Some(limit) => Self::misbehaved(plugin, limit.to_string()),
-            None => Self::misbehaved(plugin, format!("trapped ({})", error.root_cause())),
+            None => match one_line(&error.root_cause().to_string()) {
+                // wasmtime keeps the type of this error to itself.
+                cause if cause.contains("fuel allocated for hostcalls") => {
+                    Self::misbehaved(plugin, "handed the host more data than a reply may hold")
+                }
+                cause => Self::misbehaved(plugin, format!("trapped ({cause})")),
+            },
         }
     }
 }

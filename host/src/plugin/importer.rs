@@ -23,7 +23,9 @@ pub async fn read(plugin: &Arc<Plugin>, text: &str) -> Result<Result<Report, Str
     sandbox.call(|store| exports.mcpbay_plugin_config_format().call_read(store, text)).await
 }
 
-async fn instantiate(plugin: &Arc<Plugin>) -> Result<(Sandbox, bindings::Importer), Fault> {
+pub(super) async fn instantiate(
+    plugin: &Arc<Plugin>,
+) -> Result<(Sandbox, bindings::Importer), Fault> {
     Sandbox::new(plugin, Limits::default(), |store, found| bindings::Importer::new(store, found))
         .await
 }

@@ -19,8 +19,8 @@ type Answer<T> = Result<Result<T, String>, Fault>;
 
 /// Says whether the plugin exports launch recipes at all.
 pub async fn is_offered_by(plugin: &Arc<Plugin>) -> Result<bool, Fault> {
-    let component = plugin.compiled().await?.component().component_type();
-    let mut exports = component.exports(&plugin.engine.wasmtime);
+    let component = plugin.code.compiled().await?.component().component_type();
+    let mut exports = component.exports(&plugin.code.engine.wasmtime);
     Ok(exports.any(|(name, _)| name.starts_with("mcpbay:plugin/launch@")))
 }
 

@@ -1,52 +1,104 @@
 //! Turns plugin files into running instances. It knows neither MCP nor any plugin by name.
 
+mod account; // What a plugin keeps across its versions.
 pub mod auth;
+mod code; // One file.
 mod engine;
 mod fault;
 pub mod filter;
+mod folder; // Noticing changes to the files.
 mod host_calls;
 pub mod importer;
+mod lane; // Where long calls run.
 pub mod launch;
+mod ledger; // What the operator has decided.
+mod listing;
+mod management; // What an operator can ask.
 mod manifest;
+mod placement; // Which file serves under which name.
 mod registry;
+mod rights; // What is asked for and granted.
 mod sandbox;
+mod shelf; // From files and decisions to the plugins in use.
+mod storage;
 pub mod transport;
+mod usage;
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tokio::sync::OnceCell;
-use wasmtime::component::InstancePre;
+use tokio_util::sync::CancellationToken;
 
-use engine::Engine;
-pub use fault::Fault;
-pub use manifest::{Kind, Manifest};
-pub use registry::{Listing, PluginOptions, Plugins, Unavailable};
-use sandbox::State;
+use account::Account;
+use code::Code;
+pub use code::{MAX_FILE_BYTES, check_sha256, sha256};
+pub use fault::{Fault, Unavailable};
+pub use folder::read_file;
+pub use ledger::{Everywhere, Settings};
+pub use listing::{Listing, Status, Update};
+pub use management::Change;
+pub use manifest::{CutOff, Kind, Manifest};
+pub use registry::{PluginOptions, Plugins, Provisions};
+pub use rights::Rights;
+pub use usage::Usage;
 
-/// One `.wasm` file. It is compiled when first used.
+/// One version of a plugin, with its settings. Any change to either makes a new one.
 pub struct Plugin {
     pub manifest: Manifest,
-    bytes: Cow<'static, [u8]>,
-    engine: Arc<Engine>,
-    compiled: OnceCell<Result<InstancePre<State>, Fault>>,
+    code: Arc<Code>,
+    account: Arc<Account>,
+    settings: Settings,
+    /// Holds nothing when the plugin was removed or turned off.
+    successor: OnceLock<Option<Arc<Plugin>>>,
+    retired: CancellationToken,
 }
 
 impl Plugin {
+    fn new(code: Arc<Code>, account: Arc<Account>, settings: Settings) -> Arc<Self> {
+        let (manifest, retired) = (code.manifest.clone(), CancellationToken::new());
+        Arc::new(Self { manifest, code, account, settings, successor: OnceLock::new(), retired })
+    }
+
     pub fn name(&self) -> &str {
         &self.manifest.name
     }
 
-    async fn compiled(self: &Arc<Self>) -> Result<&InstancePre<State>, Fault> {
-        let compile = async || {
-            let plugin = self.clone();
-            let compiled =
-                tokio::task::spawn_blocking(move || plugin.engine.compile(&plugin.bytes)).await;
-            crate::heap::trim_soon();
-            compiled
-                .unwrap_or_else(|panic| Err(wasmtime::Error::new(panic)))
-                .map_err(|error| Fault::unloadable(self.name(), &error))
-        };
-        self.compiled.get_or_init(compile).await.as_ref().map_err(Fault::clone)
+    /// What this version asks for and the operator grants, right now.
+    pub fn rights(&self) -> Rights {
+        self.account.grants.read().narrowed_to(&self.manifest.asks)
+    }
+
+    /// Over all its versions, since the host started.
+    pub fn usage(&self) -> Usage {
+        self.account.meter.read()
+    }
+
+    /// Says whether new work should still go to this version.
+    pub fn is_current(&self) -> bool {
+        self.successor.get().is_none()
+    }
+
+    /// Resolves once this version is out of date, with the newest unless it is gone or off.
+    pub async fn replaced(&self) -> Option<Arc<Plugin>> {
+        self.retired.cancelled().await;
+        let mut newest = self.successor.get()?.clone()?;
+        while let Some(next) = newest.successor.get().cloned() {
+            newest = next?;
+        }
+        Some(newest)
+    }
+
+    fn retire(&self, successor: Option<Arc<Plugin>>) {
+        self.successor.get_or_init(|| successor);
+        self.retired.cancel();
+    }
+
+    /// Compiles it, makes an instance, and finds the exports of its kind there.
+    pub async fn check(self: &Arc<Self>) -> Result<(), Fault> {
+        match self.manifest.kind {
+            Kind::Importer => importer::instantiate(self).await.map(drop),
+            Kind::Transport => transport::instantiate(self, 0).await.map(drop),
+            Kind::Auth => auth::instantiate(self).await.map(drop),
+            Kind::Filter => filter::instantiate(self, 0).await.map(drop),
+        }
     }
 }

@@ -1,19 +1,33 @@
 //! One instance of a plugin, and its limits.
 
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use tokio::runtime::Handle;
+use tokio::task::yield_now;
 use wasmtime::component::{Instance, ResourceTable};
-use wasmtime::{ResourceLimiter, Store, UpdateDeadline};
+use wasmtime::{ResourceLimiterAsync, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::engine::TICK;
 use super::fault::Exceeded;
-use super::host_calls::LogBudget;
+use super::lane::thread_time;
 use super::{Fault, Plugin, auth};
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
 const MAX_WASI_RESOURCES: usize = 1_000;
+/// How long a call may go on computing on its task's thread, after a tick has found it there.
+const FIRST_SLICE: Duration = Duration::from_micros(500);
+/// How long a call runs aside before its task may give it up.
+const LATER_SLICE: Duration = Duration::from_millis(100);
+/// With more memory, one copy or one reply can hold a thread, and no tick interrupts those.
+const LARGE: usize = 16 << 20;
+const STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -23,6 +37,8 @@ pub struct Limits {
     pub elapsed: Duration,
     /// Bytes, over all the instance's memories.
     pub memory: usize,
+    /// Bytes that the plugin may hand the host at once.
+    pub reply: usize,
 }
 
 impl Default for Limits {
@@ -31,6 +47,7 @@ impl Default for Limits {
             running: Duration::from_secs(10),
             elapsed: Duration::from_secs(60),
             memory: 256 << 20,
+            reply: 64 << 20,
         }
     }
 }
@@ -38,17 +55,29 @@ impl Default for Limits {
 /// What the host's imports can reach.
 pub struct State {
     pub plugin: Arc<Plugin>,
-    pub log_budget: LogBudget,
     pub auth: auth::Imports,
+    /// The HTTP requests of the present call.
+    pub requests: u32,
     limits: Limits,
     memory_used: usize,
-    time_run: Duration,
+    /// The thread's time and the wall's, at the first tick of the present slice.
+    first_tick: Option<(Duration, Instant)>,
+    pace: Arc<Pace>,
     wasi: WasiCtx,
     resources: ResourceTable,
 }
 
+/// What a running call and whoever polls it tell each other.
+#[derive(Default)]
+struct Pace {
+    is_long: AtomicBool,
+    is_aside: AtomicBool,
+}
+
 pub struct Sandbox {
-    pub store: Store<State>,
+    pub store: ManuallyDrop<Store<State>>,
+    plugin: Arc<Plugin>,
+    pace: Arc<Pace>,
 }
 
 impl Sandbox {
@@ -58,33 +87,26 @@ impl Sandbox {
         limits: Limits,
         bind: impl FnOnce(&mut Store<State>, &Instance) -> wasmtime::Result<Exports>,
     ) -> Result<(Self, Exports), Fault> {
-        let compiled = plugin.compiled().await?;
-        let mut resources = ResourceTable::new();
+        let compiled = plugin.code.compiled().await?;
+        let (mut resources, pace) = (ResourceTable::new(), Arc::<Pace>::default());
         resources.set_max_capacity(MAX_WASI_RESOURCES);
         let state = State {
             plugin: plugin.clone(),
-            log_budget: LogBudget::default(),
             auth: auth::Imports::default(),
+            requests: 0,
             limits,
             memory_used: 0,
-            time_run: Duration::ZERO,
+            first_tick: None,
+            pace: pace.clone(),
             wasi: WasiCtx::builder().allow_tcp(false).allow_udp(false).build(),
             resources,
         };
-        let mut store = Store::new(&plugin.engine.wasmtime, state);
-        store.limiter(|state| state);
-        store.set_hostcall_fuel(limits.memory);
-        store.epoch_deadline_callback(|mut store| {
-            let state = store.data_mut();
-            state.time_run += TICK;
-            if state.time_run > state.limits.running {
-                return Err(Exceeded::Deadline(state.limits.running).into());
-            }
-            // Tokio's own yield lets it poll sockets before it returns here.
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
-        });
+        let mut store = Store::new(&plugin.code.engine.wasmtime, state);
+        store.limiter_async(|state| state);
+        store.set_hostcall_fuel(limits.reply);
+        store.epoch_deadline_callback(|mut store| Ok(store.data_mut().tick()));
 
-        let mut sandbox = Self { store };
+        let mut sandbox = Self { store: ManuallyDrop::new(store), plugin: plugin.clone(), pace };
         let instance = sandbox.call(|store| compiled.instantiate_async(store)).await?;
         let exports = bind(&mut sandbox.store, &instance)
             .map_err(|error| Fault::unloadable(plugin.name(), &error))?;
@@ -92,31 +114,120 @@ impl Sandbox {
     }
 
     /// Runs one call into the plugin within its limits.
-    pub async fn call<'a, T, Call>(
+    pub async fn call<'a, T: Send, Call>(
         &'a mut self,
         call: impl FnOnce(&'a mut Store<State>) -> Call,
     ) -> Result<T, Fault>
     where
-        Call: Future<Output = wasmtime::Result<T>>,
+        Call: Future<Output = wasmtime::Result<T>> + Send,
     {
-        let state = self.store.data_mut();
-        state.time_run = Duration::ZERO;
-        let (plugin, elapsed) = (state.plugin.clone(), state.limits.elapsed);
-        self.store.set_epoch_deadline(1);
+        let Self { store, plugin, pace } = self;
+        let (state, account) = (store.data_mut(), &plugin.account);
+        (state.first_tick, state.requests) = (None, 0);
+        let (limits, is_large) = (state.limits, state.memory_used > LARGE);
+        let begins_aside = is_large && account.lane.is_wary();
+        pace.is_long.store(begins_aside, Relaxed);
+        store.set_epoch_deadline(1);
 
-        let mut call = std::pin::pin!(call(&mut self.store));
-        let mut ticking = std::future::poll_fn(|context| {
-            plugin.engine.request_tick();
-            call.as_mut().poll(context)
-        });
-        // Most calls never wait, and are spared the timer.
-        let outcome = match futures_util::FutureExt::now_or_never(&mut ticking) {
+        let mut call = std::pin::pin!(call(&mut **store));
+        let (mut outcome, mut ran) = (None, Duration::ZERO);
+        // Most calls end at once, and are spared the timer.
+        if !begins_aside {
+            let (began, thread_time_before) = (Instant::now(), is_large.then(thread_time));
+            plugin.code.engine.request_tick();
+            outcome = call.as_mut().now_or_never();
+            ran = began.elapsed();
+            let held = thread_time_before.map(|before| thread_time() - before);
+            held.filter(|held| *held > STALL).inspect(|held| account.lane.stalled(*held));
+        }
+        let outcome = match outcome {
             Some(outcome) => outcome,
-            None => tokio::time::timeout(elapsed, ticking)
-                .await
-                .unwrap_or_else(|_| Err(Exceeded::Deadline(elapsed).into())),
+            None => {
+                let rest = finish(call, plugin, pace, limits.running, &mut ran);
+                let late = |_| Err(Exceeded::Deadline(limits.elapsed).into());
+                Box::pin(tokio::time::timeout(limits.elapsed, rest)).await.unwrap_or_else(late)
+            }
         };
-        outcome.map_err(|error| Fault::stopped(plugin.name(), &error))
+        account.meter.called(ran);
+        outcome.map_err(|error| {
+            account.meter.trapped();
+            Fault::stopped(plugin.name(), &error)
+        })
+    }
+}
+
+/// Polls a call that has waited or run long, and adds the time that it runs to `ran`.
+async fn finish<T: Send>(
+    mut call: Pin<&mut (impl Future<Output = wasmtime::Result<T>> + Send)>,
+    plugin: &Plugin,
+    pace: &Pace,
+    limit: Duration,
+    ran: &mut Duration,
+) -> wasmtime::Result<T> {
+    let lane = &plugin.account.lane;
+    let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    loop {
+        let place = if pace.is_long.load(Relaxed) { lane.enter().await } else { None };
+        let mut slice = || {
+            plugin.code.engine.request_tick();
+            call.as_mut().poll(&mut Context::from_waker(&waker))
+        };
+        let began = Instant::now();
+        pace.is_aside.store(place.is_some(), Relaxed);
+        let polled = if place.is_some() { lane.run(limit, slice)? } else { slice() };
+        pace.is_aside.store(false, Relaxed);
+        drop(place);
+        *ran += began.elapsed();
+        match polled {
+            Poll::Ready(outcome) => return outcome,
+            Poll::Pending if *ran > limit => return Err(Exceeded::Deadline(limit).into()),
+            Poll::Pending => until_woken().await,
+        }
+    }
+}
+
+async fn until_woken() {
+    let mut polls = [Poll::Pending].into_iter();
+    poll_fn(|_| polls.next().unwrap_or(Poll::Ready(()))).await;
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        let store = unsafe { ManuallyDrop::take(&mut self.store) };
+        // Giving back so many pages takes milliseconds.
+        if store.data().memory_used > LARGE
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn_blocking(|| drop(store));
+        }
+    }
+}
+
+impl State {
+    fn tick(&mut self) -> UpdateDeadline {
+        self.plugin.code.engine.request_tick();
+        let now = (thread_time(), Instant::now());
+        let first = *self.first_tick.get_or_insert(now);
+        let is_over = if self.pace.is_aside.load(Relaxed) {
+            now.1 - first.1 > LATER_SLICE
+        } else {
+            // A call that has waited may be on another thread, with another clock.
+            now.0.abs_diff(first.0) > FIRST_SLICE
+        };
+        if !is_over {
+            return UpdateDeadline::Continue(1);
+        }
+        self.first_tick = None;
+        self.pace.is_long.store(true, Relaxed);
+        // Tokio's own yield lets it poll sockets before it returns here.
+        UpdateDeadline::YieldCustom(1, Box::pin(yield_now()))
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.plugin.account.meter.freed(self.memory_used);
     }
 }
 
@@ -126,21 +237,32 @@ impl WasiView for State {
     }
 }
 
-impl ResourceLimiter for State {
-    fn memory_growing(
+#[async_trait::async_trait]
+impl ResourceLimiterAsync for State {
+    async fn memory_growing(
         &mut self,
         from: usize,
         to: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.memory_used = self.memory_used.saturating_add(to - from);
-        if self.memory_used > self.limits.memory {
+        let wanted = self.memory_used.saturating_add(to - from);
+        if wanted > self.limits.memory {
             return Err(Exceeded::Memory(self.limits.memory).into());
+        }
+        self.memory_used = wanted;
+        self.plugin.account.meter.grew(to - from);
+        if wanted > LARGE && !self.pace.is_long.swap(true, Relaxed) {
+            yield_now().await;
         }
         Ok(true)
     }
 
-    fn table_growing(&mut self, _: usize, to: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    async fn table_growing(
+        &mut self,
+        _: usize,
+        to: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         Ok(to <= MAX_TABLE_ELEMENTS)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sandbox::{Limits, Sandbox};
 use super::{Fault, Plugin};
 
-mod bindings {
+pub(super) mod bindings {
     wasmtime::component::bindgen!({
         world: "transport",
         exports: { default: async },
@@ -15,6 +15,9 @@ mod bindings {
 }
 
 pub use bindings::exports::mcpbay::plugin::framing::*;
+
+/// What one event may bring back beside a whole message.
+const ROOM_FOR_ACTIONS: usize = 32 << 20;
 
 /// The instance that serves one connection.
 pub struct Framing {
@@ -29,14 +32,7 @@ impl Framing {
         max_message_bytes: usize,
         peer: Peer<'_>,
     ) -> Result<(Self, Vec<Action>), Fault> {
-        let limits = Limits {
-            running: Duration::from_secs(2),
-            elapsed: Duration::from_secs(20),
-            memory: Limits::default().memory.saturating_add(max_message_bytes),
-        };
-        let (mut sandbox, exports) =
-            Sandbox::new(plugin, limits, |store, found| bindings::Transport::new(store, found))
-                .await?;
+        let (mut sandbox, exports) = instantiate(plugin, max_message_bytes).await?;
         let actions = sandbox
             .call(|store| exports.mcpbay_plugin_framing().call_open(store, peer))
             .await?
@@ -50,4 +46,17 @@ impl Framing {
         let framing = self.exports.mcpbay_plugin_framing();
         self.sandbox.call(|store| framing.call_handle(store, event)).await
     }
+}
+
+pub(super) async fn instantiate(
+    plugin: &Arc<Plugin>,
+    max_message_bytes: usize,
+) -> Result<(Sandbox, bindings::Transport), Fault> {
+    let limits = Limits {
+        running: Duration::from_secs(2),
+        elapsed: Duration::from_secs(20),
+        memory: Limits::default().memory.saturating_add(max_message_bytes),
+        reply: max_message_bytes.saturating_add(ROOM_FOR_ACTIONS),
+    };
+    Sandbox::new(plugin, limits, |store, found| bindings::Transport::new(store, found)).await
 }

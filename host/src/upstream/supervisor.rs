@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handshake::establish;
 use super::restart_policy::{self, RestartPolicy};
-use super::{Dialect, Failure, Greeting, Observer, Plan, Provider, Ready, Tenant};
+use super::{Connection, Dialect, Failure, Greeting, Observer, Plan, Provider, Ready, Tenant};
 use crate::protocol::{Era, Object, method};
 use crate::server_log::ServerLog;
 
@@ -22,6 +22,8 @@ const COOL_DOWN: Duration = Duration::from_millis(250);
 /// A remote server whose connections keep ending this soon is as good as down.
 const BRIEF: Duration = Duration::from_secs(2);
 const MAX_BRIEF_IN_A_ROW: u32 = 4;
+/// How soon a connection tries again to move to its transport's new version.
+const MOVE_RETRY: Duration = Duration::from_secs(30);
 const IDLE_CHECKS: u32 = 4;
 
 pub struct UpstreamSpec {
@@ -81,6 +83,10 @@ enum Ending {
     Dismissed,
     Expired,
     Broke(Failure),
+    /// Its transport has changed, and this connection has the new version.
+    Succeeded(Ready),
+    /// Its transport has changed, and the server has to be started or reached anew.
+    Outdated,
 }
 
 impl Upstream {
@@ -221,16 +227,23 @@ impl Upstream {
         let (mut policy, mut failures_in_a_row, mut brief_in_a_row) =
             (RestartPolicy::default(), 0, 0);
         let observer: Weak<dyn Observer> = self.owner.clone();
+        let mut successor = None;
         loop {
-            let Some(started) = run.run_until_cancelled(establish(&self.spec, &observer)).await
-            else {
-                return;
+            let started = match successor.take() {
+                Some(ready) => Some(Ok(ready)),
+                None => run.run_until_cancelled(establish(&self.spec, &observer)).await,
             };
+            let Some(started) = started else { return };
             let (since, has_connected) = (Instant::now(), started.is_ok());
             let failure = match started {
                 Err(failure) => failure,
                 Ok(ready) => match self.serve(Arc::new(ready), &run).await {
                     Ending::Slept | Ending::Dismissed => return,
+                    Ending::Succeeded(ready) => {
+                        successor = Some(ready);
+                        continue;
+                    }
+                    Ending::Outdated => continue,
                     Ending::Expired => Failure::NotSent,
                     Ending::Broke(failure) => failure,
                 },
@@ -304,6 +317,7 @@ impl Upstream {
         let ending = tokio::select! {
             () = running => Ending::Slept,
             () = run.cancelled() => Ending::Dismissed,
+            ending = self.outlive_transport(&ready) => ending,
             why = connection.unusable() => why.map_or(Ending::Expired, Ending::Broke),
         };
         match ending {
@@ -318,12 +332,53 @@ impl Upstream {
                 });
                 return ending;
             }
+            Ending::Succeeded(_) => {
+                connection.0.refuse_new_calls();
+                let (connection, run) = (connection.clone(), run.clone());
+                tokio::spawn(async move {
+                    let_calls_end(&connection, &run).await;
+                    connection.close(stopped());
+                });
+                return ending;
+            }
+            Ending::Outdated => {
+                connection.0.refuse_new_calls();
+                let_calls_end(connection, run).await;
+            }
             Ending::Dismissed => connection.drain(DRAIN_TIME).await,
             Ending::Slept | Ending::Broke(_) => {}
         }
         connection.close(stopped());
         connection.gone().await;
         ending
+    }
+
+    /// Resolves when the connection has to make way, because its transport plugin has changed.
+    async fn outlive_transport(&self, ready: &Ready) -> Ending {
+        let mut plugin = ready.plugin.clone();
+        while let Some(newest) = plugin.replaced().await {
+            if !ready.connection.is_http() {
+                // Its link hands the process over by itself.
+                plugin = newest;
+            } else if self.spec.is_remote {
+                let observer: Weak<dyn Observer> = self.owner.clone();
+                match Box::pin(establish(&self.spec, &observer)).await {
+                    Ok(successor) => return Ending::Succeeded(successor),
+                    Err(failure) => {
+                        let problem =
+                            format!("it stays on its transport's earlier version: {failure}");
+                        tracing::warn!(server = &*self.spec.name, "{problem}");
+                        self.spec.log.write(&problem);
+                    }
+                }
+                let _ = timeout(MOVE_RETRY, newest.replaced()).await;
+            } else {
+                // Two of its processes never overlap, so calls will wait. A lull makes that brief.
+                ready.connection.drain(DRAIN_TIME).await;
+                break;
+            }
+        }
+        Ending::Outdated
     }
 
     async fn sleep_when_idle(&self, ready: &Ready, run: &CancellationToken) {
@@ -363,6 +418,12 @@ impl Upstream {
             *ready.connection.0.trouble.lock() = trouble;
         }
     }
+}
+
+/// Calls have deadlines of their own, so they get as long as they take unless the run is ended.
+async fn let_calls_end(connection: &Connection, run: &CancellationToken) {
+    run.run_until_cancelled(connection.drain(Duration::MAX)).await;
+    connection.drain(DRAIN_TIME).await;
 }
 
 fn stopped() -> Failure {

@@ -46,4 +46,4 @@ fn obey(text: &str, call: &str) {
     }
 }
 
-mcpbay_sdk::export_importer!(Scripted);
+mcpbay_sdk::export_importer!(Scripted, "recognize": true);

@@ -1,0 +1,95 @@
+//! Keeps long calls off the threads that serve requests.
+//!
+//! A call begins on its task's thread, since nearly all end within microseconds. One that outlives
+//! its first slice goes on *aside*, on a thread of its own. A plugin that keeps doing so gets only
+//! the time that nothing else wants.
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// So many calls of one plugin run aside at once.
+const WIDTH: usize = 2;
+/// A plugin makes up for the time that it took in this multiple of it.
+const REST_FACTOR: u32 = 50;
+const MAX_WARINESS: Duration = Duration::from_secs(10);
+
+pub struct Lane {
+    places: Semaphore,
+    /// When the plugin will have made up for the time that it ran aside.
+    rested_at: Mutex<Instant>,
+    /// Until then its large instances begin their calls aside.
+    wary_until: Mutex<Instant>,
+}
+
+impl Default for Lane {
+    fn default() -> Self {
+        let now = || Mutex::new(Instant::now());
+        Self { places: Semaphore::new(WIDTH), rested_at: now(), wary_until: now() }
+    }
+}
+
+impl Lane {
+    /// Waits for a place. A runtime with one thread has no other to hand its work to, and no lane.
+    pub async fn enter(&self) -> Option<SemaphorePermit<'_>> {
+        let has_lane = Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
+        if has_lane { self.places.acquire().await.ok() } else { None }
+    }
+
+    /// Runs one slice of a call. `allowance` is how long the plugin may run at usual priority.
+    ///
+    /// The call borrows from its task, which therefore waits here while the runtime moves its
+    /// other work. The thread is a new one, since none can raise its priority again.
+    pub fn run<T: Send>(
+        &self,
+        allowance: Duration,
+        slice: impl FnOnce() -> Poll<T> + Send,
+    ) -> std::io::Result<Poll<T>> {
+        let (runtime, credit) = (Handle::current(), allowance * REST_FACTOR);
+        let is_greedy = *self.rested_at.lock() > Instant::now() + credit / 2;
+        let run = move || {
+            if is_greedy {
+                run_only_when_idle();
+            }
+            let _runtime = runtime.enter();
+            (slice(), thread_time())
+        };
+        let joined = tokio::task::block_in_place(|| {
+            std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new().name("plugin-aside".into());
+                thread.spawn_scoped(scope, run).map(|thread| thread.join())
+            })
+        })?;
+        let (outcome, took) = joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (mut rested_at, now) = (self.rested_at.lock(), Instant::now());
+        *rested_at = (now.max(*rested_at) + took * REST_FACTOR).min(now + credit);
+        Ok(outcome)
+    }
+
+    /// Notes that an instance held its task's thread in a way that could not be interrupted.
+    pub fn stalled(&self, took: Duration) {
+        *self.wary_until.lock() = Instant::now() + MAX_WARINESS.min(took * REST_FACTOR);
+    }
+
+    pub fn is_wary(&self) -> bool {
+        *self.wary_until.lock() > Instant::now()
+    }
+}
+
+/// How long this thread has run. Unlike the wall's clock, it does not blame a plugin for the times
+/// when the system ran something else.
+pub fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+fn run_only_when_idle() {
+    // SAFETY: zeroes are a valid `sched_param`, and the call changes only this thread's policy.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed());
+    }
+}

@@ -1,0 +1,79 @@
+//! A plugin as an operator sees it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Everywhere, Kind, Rights, Settings, Usage};
+use crate::catalog::Refusal;
+use crate::text::one_line;
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Plugin")]
+pub struct Listing {
+    /// For a broken file, the file's name without `.wasm`.
+    pub name: String,
+    pub version: Option<String>,
+    pub kind: Option<Kind>,
+    pub description: String,
+    /// `default`, or the plugin's file.
+    pub source: String,
+    pub sha256: Option<String>,
+    pub replaces_default: bool,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub asks: Rights,
+    pub grants: Rights,
+    pub settings: Settings,
+    /// Present for a filter that is applied to all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub everywhere: Option<Everywhere>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update: Option<Update>,
+    /// Since the host started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "PluginStatus")]
+pub enum Status {
+    #[default]
+    Enabled,
+    Disabled,
+    /// It needs approval, and no earlier version is there to serve.
+    Waiting,
+    Broken,
+    /// A filter for all servers whose file is gone.
+    Missing,
+}
+
+/// A version that waits for the operator's approval.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "PluginUpdate")]
+pub struct Update {
+    pub version: String,
+    pub sha256: String,
+    pub asks_more: Rights,
+}
+
+impl Listing {
+    /// A plugin that serves goes before a broken file of its name.
+    pub fn find(all: Vec<Self>, name: &str) -> Result<Self, Refusal> {
+        all.into_iter().find(|plugin| plugin.name == name).ok_or_else(|| {
+            let name = one_line(name);
+            Refusal::NotFound(format!(
+                "there is no plugin `{name}`; `mcpbay plugin list` shows them"
+            ))
+        })
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

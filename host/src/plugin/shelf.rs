@@ -1,0 +1,270 @@
+//! Brings the files and the operator's decisions together, into the plugins that are in use.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::account::{Account, Backing};
+use super::code::Code;
+use super::engine::Engine;
+use super::folder::Files;
+use super::ledger::{Choices, LEDGER, LEDGER_KEY, Ledger, Record};
+use super::placement::{Occupant, Placement, Seat, Waiting, place};
+use super::storage::Storage;
+use super::{Kind, Listing, Plugin, Settings, Status, Unavailable, Update};
+use crate::store::{Batch, files};
+
+pub struct Shelf {
+    pub engine: Arc<Engine>,
+    pub backing: Arc<Backing>,
+    pub defaults: Vec<Arc<Code>>,
+    pub folder: PathBuf,
+    /// Holds a copy of each accepted version, for when its file is broken or waits for approval.
+    pub copies: PathBuf,
+    pub disabled_by_flag: Vec<String>,
+    pub files: Files,
+    pub ledger: Ledger,
+}
+
+/// The plugins at one moment.
+#[derive(Default)]
+pub struct Roster {
+    pub by_name: BTreeMap<String, Entry>,
+    /// Files that are not used, and filters that are missing.
+    pub troubles: Vec<Listing>,
+    pub filters_for_all: Vec<(String, Settings)>,
+}
+
+pub struct Entry {
+    pub listing: Listing,
+    pub plugin: Result<Arc<Plugin>, Unavailable>,
+    /// Absent for a default.
+    pub file_name: Option<String>,
+    pub waiting: Option<Waiting>,
+    /// Absent when no version may serve.
+    pub code: Option<Arc<Code>>,
+    pub account: Arc<Account>,
+    id: String,
+}
+
+impl Shelf {
+    /// Saves `ledger` with what follows from the files, and returns the roster that succeeds `old`.
+    pub fn arrange(&mut self, mut ledger: Ledger, old: &Roster) -> Result<Roster> {
+        let placement = place(&self.files, &self.defaults, &mut ledger);
+        self.save(&ledger, &placement)?;
+        self.ledger = ledger;
+
+        let mut roster = Roster::default();
+        for (name, seat) in &placement.seats {
+            let entry = self.entry_of_file(name, seat, old.by_name.get(name));
+            roster.by_name.extend(entry.map(|entry| (name.clone(), entry)));
+        }
+        for code in &self.defaults {
+            let name = &code.manifest.name;
+            let default = || self.entry_of_default(code, old.by_name.get(name));
+            roster.by_name.entry(name.clone()).or_insert_with(default);
+        }
+        roster.troubles = self.troubles(&placement, &roster);
+        let mut filters = Vec::from_iter(&self.ledger.everywhere);
+        filters.sort_by_key(|(_, how)| how.position);
+        roster.filters_for_all =
+            filters.into_iter().map(|(name, how)| (name.clone(), how.settings.clone())).collect();
+        Ok(roster)
+    }
+
+    fn save(&self, ledger: &Ledger, placement: &Placement) -> Result<()> {
+        let Backing::Host(store) = &*self.backing else { return Ok(()) };
+        for seat in placement.seats.values() {
+            if let Occupant::File(code) = &seat.occupant
+                && !self.copy_of(&code.sha256).exists()
+            {
+                files::make_private_folder(&self.copies)?;
+                files::write_private(&self.copy_of(&code.sha256), &code.bytes)?;
+            }
+        }
+        if *ledger == self.ledger {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        batch.put(&LEDGER, LEDGER_KEY, ledger)?;
+        for (name, Record { id, .. }) in &self.ledger.files {
+            if ledger.files.get(name).is_none_or(|record| record.id != *id) {
+                Storage::erase(id, store, &mut batch)?;
+            }
+        }
+        store.commit_blocking(batch)?;
+        let present = ledger.files.values().filter(|record| !record.is_gone);
+        let needed = Vec::from_iter(present.map(|record| self.copy_of(&record.accepted.sha256)));
+        let copies = fs::read_dir(&self.copies).into_iter().flatten().flatten();
+        for copy in copies.map(|copy| copy.path()).filter(|copy| !needed.contains(copy)) {
+            // What is left is tried again at the next change.
+            let _ = fs::remove_file(copy);
+        }
+        Ok(())
+    }
+
+    fn copy_of(&self, sha256: &str) -> PathBuf {
+        self.copies.join(sha256).with_extension("wasm")
+    }
+
+    fn accepted_code(&self, record: &Record, old: Option<&Entry>) -> Option<Arc<Code>> {
+        let sha256 = &record.accepted.sha256;
+        let is_accepted = |code: &Arc<Code>| code.sha256 == *sha256;
+        let copy = || Code::new(&self.engine, fs::read(self.copy_of(sha256)).ok()?.into()).ok();
+        old.and_then(|old| old.code.clone()).filter(is_accepted).or_else(copy).filter(is_accepted)
+    }
+
+    fn entry_of_default(&self, code: &Arc<Code>, old: Option<&Entry>) -> Entry {
+        let name = &code.manifest.name;
+        let choices = self.ledger.defaults.get(name).cloned().unwrap_or_default();
+        self.entry(code, true, format!("default:{name}"), choices, old)
+    }
+
+    fn entry_of_file(&self, name: &str, seat: &Seat, old: Option<&Entry>) -> Option<Entry> {
+        let record = self.ledger.files.get(name);
+        let accepted = || self.accepted_code(record?, old);
+        let (code, waiting) = match &seat.occupant {
+            Occupant::File(code) => (Some(code.clone()), None),
+            Occupant::Earlier => (accepted(), None),
+            Occupant::Waiting(waiting) if waiting.is_stranger => (None, Some(waiting.clone())),
+            Occupant::Waiting(waiting) => (accepted(), Some(waiting.clone())),
+        };
+        let mut entry = match code.zip(record) {
+            Some((code, Record { id, choices, .. })) => {
+                self.entry(&code, true, id.clone(), choices.clone(), old)
+            }
+            None => self.entry(&waiting.as_ref()?.code, false, String::new(), <_>::default(), None),
+        };
+        entry.listing.source = self.folder.join(&seat.file_name).display().to_string();
+        entry.listing.replaces_default = self.defaults.iter().any(|it| it.manifest.name == name);
+        entry.listing.update = waiting.as_ref().map(|Waiting { code, asks_more, .. }| Update {
+            version: code.manifest.version.clone(),
+            sha256: code.sha256.clone(),
+            asks_more: asks_more.clone(),
+        });
+        Some(Entry { file_name: Some(seat.file_name.clone()), waiting, ..entry })
+    }
+
+    fn entry(
+        &self,
+        code: &Arc<Code>,
+        is_accepted: bool,
+        id: String,
+        Choices { is_disabled, grants, settings }: Choices,
+        old: Option<&Entry>,
+    ) -> Entry {
+        let (manifest, old) = (code.manifest.clone(), old.filter(|old| old.id == id));
+        let account =
+            old.map_or_else(|| Account::new(&id, self.backing.clone()), |old| old.account.clone());
+        *account.grants.write() = grants.clone();
+        let unchanged = (old.filter(|old| old.listing.grants == grants))
+            .and_then(|old| old.plugin.clone().ok())
+            .filter(|plugin| plugin.code.sha256 == code.sha256 && plugin.settings == settings);
+        let name = manifest.name.clone();
+        let (status, plugin) = if !is_accepted {
+            (Status::Waiting, Err(Unavailable::Waiting(name)))
+        } else if self.disabled_by_flag.contains(&name) {
+            (Status::Disabled, Err(Unavailable::DisabledByFlag(name)))
+        } else if is_disabled {
+            (Status::Disabled, Err(Unavailable::Disabled(name)))
+        } else {
+            let new = || Plugin::new(code.clone(), account.clone(), settings.clone());
+            (Status::Enabled, Ok(unchanged.unwrap_or_else(new)))
+        };
+        let listing = Listing {
+            everywhere: self.ledger.everywhere.get(&manifest.name).cloned(),
+            name: manifest.name,
+            version: Some(manifest.version),
+            kind: Some(manifest.kind),
+            description: manifest.description,
+            source: "default".into(),
+            sha256: Some(code.sha256.clone()).filter(|sha256| !sha256.is_empty()),
+            status,
+            asks: manifest.asks,
+            grants,
+            settings,
+            ..Listing::default()
+        };
+        let code = is_accepted.then(|| code.clone());
+        Entry { listing, plugin, file_name: None, waiting: None, code, account, id }
+    }
+
+    fn troubles(&self, placement: &Placement, roster: &Roster) -> Vec<Listing> {
+        let broken = placement.broken.iter().map(|(file_name, problem)| {
+            let mut entries = roster.by_name.values();
+            let stays = entries.find(|entry| entry.file_name.as_ref() == Some(file_name));
+            let stays = stays.and_then(|entry| entry.listing.version.as_ref());
+            let stays = stays.map(|version| format!("; version {version} stays in use"));
+            Listing {
+                name: file_name.strip_suffix(".wasm").unwrap_or(file_name).to_owned(),
+                source: self.folder.join(file_name).display().to_string(),
+                status: Status::Broken,
+                error: Some(problem.clone() + &stays.unwrap_or_default()),
+                ..Listing::default()
+            }
+        });
+        let applied = self.ledger.everywhere.iter();
+        let missing = applied.filter(|(name, _)| !roster.by_name.contains_key(*name));
+        let missing = missing.map(|(name, how)| Listing {
+            name: name.clone(),
+            kind: Some(Kind::Filter),
+            status: Status::Missing,
+            error: Some(format!(
+                "every tool call is refused without it; put its file back, or run `mcpbay plugin \
+                 unapply {name}`"
+            )),
+            everywhere: Some(how.clone()),
+            ..Listing::default()
+        });
+        missing.chain(broken).collect()
+    }
+}
+
+impl Roster {
+    /// Tells the versions that `new` no longer has, and logs what the operator should know.
+    pub fn yield_to(&self, new: &Roster, is_first: bool) {
+        for (name, old) in &self.by_name {
+            let next = new.by_name.get(name).filter(|next| next.id == old.id);
+            if next.is_none() {
+                *old.account.grants.write() = <_>::default();
+            }
+            let successor = new.by_name.get(name).and_then(|next| next.plugin.clone().ok());
+            if let Ok(plugin) = &old.plugin
+                && successor.as_ref().is_none_or(|successor| !Arc::ptr_eq(successor, plugin))
+            {
+                plugin.retire(successor);
+            }
+            if !new.by_name.contains_key(name) {
+                tracing::info!("plugin `{name}` is removed");
+            }
+        }
+        for (name, Entry { listing, .. }) in &new.by_name {
+            let old = self.by_name.get(name).map(|old| &old.listing);
+            if !is_first && old.is_none_or(|old| old.sha256 != listing.sha256) {
+                let (version, status) = (listing.version.as_deref().unwrap_or(""), listing.status);
+                tracing::info!("plugin `{name}` {version} is {status}");
+            }
+            if let Some(Update { version, asks_more, .. }) = &listing.update
+                && old.is_none_or(|old| old.update != listing.update)
+            {
+                tracing::warn!(
+                    "plugin `{name}` {version} waits for approval, and newly asks for {asks_more}; \
+                     run `mcpbay plugin approve {name}`"
+                );
+            }
+        }
+        for Listing { name, source, status, error, .. } in &new.troubles {
+            let is_known = self.troubles.iter().any(|old| (&old.name, &old.error) == (name, error));
+            match (status, error) {
+                (Status::Broken, Some(error)) if !is_known => {
+                    tracing::warn!("plugin file {source:?} is skipped: {error}");
+                }
+                (_, Some(error)) if !is_known => tracing::error!("filter `{name}`: {error}"),
+                _ => {}
+            }
+        }
+    }
+}
