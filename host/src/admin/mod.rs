@@ -6,6 +6,7 @@ mod keys;
 mod messages;
 mod oauth;
 mod openapi;
+mod plugins;
 mod reply;
 mod route;
 mod routes;
@@ -64,7 +65,10 @@ impl Site for Admin {
         match request.uri().path() {
             "/readyz" => self.readiness(),
             "/metrics" => {
-                let page = self.observer.metrics(&self.catalog.list()).await;
+                let page = self
+                    .observer
+                    .metrics(&self.catalog.list(), &self.catalog.plugins().list())
+                    .await;
                 Text(stream::iter([page]).boxed()).into_response()
             }
             path if path.starts_with(BASE_PATH) => self.dispatch(request).await,
@@ -120,8 +124,10 @@ impl Admin {
             return no_route(on_path.map(|(route, _)| route.method.as_str()).collect());
         };
         let input = if route::has_body(&head.method) {
-            let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
-                let message = format!("the body is cut off, or over {} MiB", MAX_BODY_BYTES >> 20);
+            let is_upload = route.name == plugins::INSTALL;
+            let limit = if is_upload { plugins::MAX_INSTALL_BYTES } else { MAX_BODY_BYTES };
+            let Ok(body) = Limited::new(body, limit).collect().await else {
+                let message = format!("the body is cut off, or over {} MiB", limit >> 20);
                 return reply::error(StatusCode::PAYLOAD_TOO_LARGE, message);
             };
             body.to_bytes()

@@ -25,6 +25,7 @@ pub fn all() -> Vec<Route> {
         audit::routes(),
         super::sources::routes(),
         super::trials::routes(),
+        super::plugins::routes(),
         super::setup::routes(),
         host(),
     ]

@@ -1,10 +1,9 @@
-//! How the host is set up: its flags, its plugins, and the configs that lead clients to it.
+//! How the host is set up: its flags, and the configs that lead clients to it.
 
 use clap::ValueEnum;
 use http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::Nothing;
 use super::reply::Json;
@@ -57,12 +56,6 @@ struct ClientConfig {
 pub fn routes() -> Vec<Route> {
     vec![
         Route::new((Method::GET, "/host"), "getHost", "Show the host's settings", describe),
-        Route::new(
-            (Method::GET, "/plugins"),
-            "listPlugins",
-            "List the plugins, with what is wrong with each",
-            async |call: Call, _: Nothing| Ok(Json(json!(call.admin.catalog.plugins().list()))),
-        ),
         Route::new(
             (Method::GET, "/client-config"),
             "getClientConfig",

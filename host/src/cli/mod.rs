@@ -68,7 +68,7 @@ enum Command {
     Connect(Box<connect::Args>),
     /// Print the JSON Schema of a server's entry
     Schema(schema::Args),
-    /// Show the plugins
+    /// Install, manage and write plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
     /// Check what a host needs of this machine, and say what to do
@@ -131,7 +131,7 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Schema(args) => schema::run(args, options).await,
             Command::Doctor(args) => doctor::run(args, options).await,
             Command::Completions(args) => completions::run(args),
-            Command::Plugin(command) => plugin::run(command, options),
+            Command::Plugin(command) => plugin::run(command, options).await,
         }
     });
     // A read of standard input would otherwise keep the process alive.

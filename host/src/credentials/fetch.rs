@@ -1,4 +1,5 @@
-//! The HTTP client for every URL that an upstream chose: discovery, registration and tokens.
+//! The HTTP client for every URL that an upstream chose: discovery, registration and tokens. It
+//! also serves plugins that reach the hosts they were granted.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -15,10 +16,29 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
 
+/// What decides where a request, and each of its redirects, may go.
+#[derive(Clone, Copy)]
+enum Rule<'a> {
+    Login(&'a Guard),
+    Grant(&'a (dyn Fn(&Url) -> Result<(), Failure> + Sync)),
+}
+
 pub async fn fetch(guard: &Guard, request: Request) -> Result<Response, Failure> {
-    let url = parse_url(&request.url)?;
+    fetch_under(Rule::Login(guard), parse_url(&request.url)?, request).await
+}
+
+/// Goes only to URLs that `check_grant` lets pass.
+pub async fn fetch_granted(
+    check_grant: &(dyn Fn(&Url) -> Result<(), Failure> + Sync),
+    url: Url,
+    request: Request,
+) -> Result<Response, Failure> {
+    fetch_under(Rule::Grant(check_grant), url, request).await
+}
+
+async fn fetch_under(rule: Rule<'_>, url: Url, request: Request) -> Result<Response, Failure> {
     let host = url.host_str().unwrap_or_default().to_owned();
-    tokio::time::timeout(TIMEOUT, follow(guard, url, request)).await.unwrap_or_else(|_| {
+    tokio::time::timeout(TIMEOUT, follow(rule, url, request)).await.unwrap_or_else(|_| {
         Err(Failure::Unavailable(format!("{host} did not answer in {} s", TIMEOUT.as_secs())))
     })
 }
@@ -38,20 +58,20 @@ pub fn from_pairs(pairs: &[(String, String)]) -> Result<HeaderMap, Failure> {
         value.set_sensitive(true);
         Some((name.parse::<HeaderName>().ok()?, value))
     };
-    let refusal = || Failure::Refused("a header of its login is not valid in HTTP".into());
+    let refusal = || Failure::Refused("a header is not valid in HTTP".into());
     pairs.iter().map(parse).collect::<Option<_>>().ok_or_else(refusal)
 }
 
-async fn follow(guard: &Guard, mut url: Url, request: Request) -> Result<Response, Failure> {
+async fn follow(rule: Rule<'_>, mut url: Url, request: Request) -> Result<Response, Failure> {
     let method = (request.method.parse::<Method>())
         .map_err(|_| Failure::Refused("a request's method is not valid in HTTP".into()))?;
     let mut headers = from_pairs(&request.headers)?;
     for _ in 0..=MAX_REDIRECTS {
-        let sending = client_for(guard, &url).await?.request(method.clone(), url.clone());
+        let sending = client_for(rule, &url).await?.request(method.clone(), url.clone());
         let sending = sending.headers(headers.clone()).body(request.body.clone());
         let response = sending.send().await.map_err(|error| unreachable(&url, error))?;
         let (origin, status) = (url.origin().ascii_serialization(), response.status());
-        tracing::debug!("login: {method} to {origin} got {status}");
+        tracing::debug!("{method} to {origin} got {status}");
 
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
         match location.and_then(|location| url.join(location).ok()) {
@@ -65,17 +85,12 @@ async fn follow(guard: &Guard, mut url: Url, request: Request) -> Result<Respons
             _ => return read(&url, response).await,
         }
     }
-    Err(Failure::Refused(format!("a login URL redirects more than {MAX_REDIRECTS} times")))
+    Err(Failure::Refused(format!("a URL redirects more than {MAX_REDIRECTS} times")))
 }
 
 /// Returns a client that can reach `url` only at addresses that the guard has seen.
-async fn client_for(guard: &Guard, url: &Url) -> Result<reqwest::Client, Failure> {
-    guard.check_url(url).map_err(Failure::Refused)?;
-    let addresses = resolve(url).await;
-    let all_public = addresses.iter().copied().all(guard::is_public);
-    let of_server = if all_public { Vec::new() } else { resolve(guard.server()).await };
-    guard.check_addresses(url, &addresses, &of_server).map_err(Failure::Refused)?;
-
+async fn client_for(rule: Rule<'_>, url: &Url) -> Result<reqwest::Client, Failure> {
+    let addresses = rule.addresses_of(url).await?;
     let mut client = reqwest::Client::builder()
         .redirect(Policy::none())
         .user_agent(concat!("mcpbay/", env!("CARGO_PKG_VERSION")));
@@ -92,6 +107,26 @@ async fn client_for(guard: &Guard, url: &Url) -> Result<reqwest::Client, Failure
         client = client.tls_certs_only([]);
     }
     client.build().map_err(|error| unreachable(url, error))
+}
+
+impl Rule<'_> {
+    async fn addresses_of(self, url: &Url) -> Result<Vec<IpAddr>, Failure> {
+        match self {
+            Self::Login(guard) => guard.check_url(url).map_err(Failure::Refused)?,
+            Self::Grant(check_grant) => check_grant(url)?,
+        }
+        let addresses = resolve(url).await;
+        match self {
+            Self::Login(guard) => {
+                let all_public = addresses.iter().copied().all(guard::is_public);
+                let of_server = if all_public { Vec::new() } else { resolve(guard.server()).await };
+                guard.check_addresses(url, &addresses, &of_server)
+            }
+            Self::Grant(_) => guard::check_granted(url, &addresses),
+        }
+        .map_err(Failure::Refused)?;
+        Ok(addresses)
+    }
 }
 
 async fn resolve(url: &Url) -> Vec<IpAddr> {

@@ -95,6 +95,23 @@ impl Guard {
     }
 }
 
+/// Checks a URL whose host the operator has granted to a plugin, and what it resolves to.
+pub fn check_granted(url: &Url, addresses: &[IpAddr]) -> Result<(), String> {
+    let host = url.host_str().unwrap_or_default();
+    if !matches!(url.scheme(), "http" | "https") || !is_confidential(url) {
+        return Err(format!("a request to {host} must use `https`"));
+    }
+    // Whoever owns a name can point it at this machine, so the operator has to spell that out.
+    let spelled = spelled_address(url).map(zone);
+    let is_allowed = |zone| match zone {
+        Zone::Public | Zone::Private => true,
+        Zone::Loopback | Zone::LinkLocal => spelled == Some(zone),
+        Zone::Reserved => false,
+    };
+    (addresses.iter().copied().map(zone).all(is_allowed).then_some(()))
+        .ok_or_else(|| format!("{host} leads to a loopback, link-local or reserved address"))
+}
+
 /// Whether nobody on a network can read what is sent to `url`.
 pub fn is_confidential(url: &Url) -> bool {
     matches!(url.scheme(), "https" | "wss") || is_loopback(url)
@@ -207,6 +224,19 @@ mod tests {
         let guard = guard("https://mcp.example", r#"{"allowPrivateAddresses": true}"#);
         assert!(allows(&guard, &[PUBLIC], &["10.0.0.1", "127.0.0.1", "169.254.0.1"]));
         assert!(!allows(&guard, &[PUBLIC], &["0.0.0.0"]));
+    }
+
+    #[test]
+    fn a_granted_name_cannot_lead_to_this_machine() {
+        let allows = |url: &str, address: &str| {
+            check_granted(&url.parse().unwrap(), &[address.parse().unwrap()]).is_ok()
+        };
+        assert!(allows("https://api.example", PUBLIC) && allows("https://api.example", "10.0.0.1"));
+        assert!(allows("http://localhost:1", "127.0.0.1"));
+        assert!(!allows("http://api.example", PUBLIC));
+        for address in ["127.0.0.1", "169.254.0.1", "0.0.0.0"] {
+            assert!(!allows("https://api.example", address), "{address}");
+        }
     }
 
     #[test]

@@ -24,6 +24,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 pub use browser::open_browser;
+pub use fetch::fetch_granted;
 pub use flow::{Callback, Finished};
 pub use guard::{is_confidential, is_loopback};
 pub use login::{Login, LoginState, LoginStatus};

@@ -35,6 +35,7 @@ pub use trace::TRACEPARENT;
 use crate::access::Pass;
 use crate::broker::{Note, Visit, Watcher};
 use crate::catalog::{Refusal, ServerView};
+use crate::plugin::Listing;
 use crate::protocol::{Json, Object, Outcome, RpcError, method};
 
 /// How long a record waits for others to be written with.
@@ -135,7 +136,7 @@ impl Observer {
     }
 
     /// The page that Prometheus scrapes.
-    pub async fn metrics(self: &Arc<Self>, servers: &[ServerView]) -> String {
+    pub async fn metrics(self: &Arc<Self>, servers: &[ServerView], plugins: &[Listing]) -> String {
         let write = |books: &mut Books| {
             let mut page = Page::default();
             books.metrics.write(&mut page);
@@ -146,6 +147,7 @@ impl Observer {
         for ServerView { prefix, status, .. } in servers {
             page.sample("", &[("server", prefix), ("status", &status.to_string())], 1);
         }
+        metrics::write_plugins(&mut page, plugins);
         let spans = self.exporter.as_ref().map_or(0, |exporter| exporter.dropped.load(Relaxed));
         let entries = unwritten + self.overflowed.load(Relaxed);
         for (name, help, count) in [

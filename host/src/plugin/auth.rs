@@ -7,10 +7,10 @@ use wasmtime::component::{HasSelf, Linker};
 use super::sandbox::{Limits, Sandbox, State};
 use super::{Fault, Plugin};
 
-mod bindings {
+pub(super) mod bindings {
     wasmtime::component::bindgen!({
         world: "auth",
-        imports: { "mcpbay:plugin/http.fetch": async },
+        with: { "mcpbay:plugin/http": crate::plugin::host_calls::http },
         exports: { default: async },
         additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
     });
@@ -20,10 +20,9 @@ use bindings::exports::mcpbay::plugin::credentials::Guest;
 pub use bindings::exports::mcpbay::plugin::credentials::{
     Applicant, Challenge, Client, ClientAuth, Method, Provider, ReadyHeaders, Server,
 };
-pub use bindings::mcpbay::plugin::http::{Failure, Request, Response};
-use bindings::mcpbay::plugin::{http, signing};
+use bindings::mcpbay::plugin::signing;
 
-const MAX_REQUESTS: u32 = 32;
+pub use super::host_calls::http::{Failure, Request, Response};
 
 /// What one server's auth plugins may ask of the host.
 #[async_trait::async_trait]
@@ -36,8 +35,7 @@ pub trait Services: Send + Sync {
 /// What the imports of the auth world need while a call runs.
 #[derive(Default)]
 pub struct Imports {
-    services: Option<Arc<dyn Services>>,
-    requests: u32,
+    pub(super) services: Option<Arc<dyn Services>>,
 }
 
 /// An instance that is good for one call.
@@ -53,10 +51,7 @@ impl Instance {
         server: Server,
         services: Arc<dyn Services>,
     ) -> Result<Self, Fault> {
-        let (mut sandbox, exports) = Sandbox::new(plugin, Limits::default(), |store, found| {
-            bindings::Auth::new(store, found)
-        })
-        .await?;
+        let (mut sandbox, exports) = instantiate(plugin).await?;
         sandbox.store.data_mut().auth.services = Some(services);
         Ok(Self { sandbox, exports: exports.mcpbay_plugin_credentials().clone(), server })
     }
@@ -118,8 +113,11 @@ impl From<Fault> for Failure {
     }
 }
 
+pub(super) async fn instantiate(plugin: &Arc<Plugin>) -> Result<(Sandbox, bindings::Auth), Fault> {
+    Sandbox::new(plugin, Limits::default(), |store, found| bindings::Auth::new(store, found)).await
+}
+
 pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    http::add_to_linker::<_, HasSelf<Imports>>(linker, |state| &mut state.auth)?;
     signing::add_to_linker::<_, HasSelf<Imports>>(linker, |state| &mut state.auth)
 }
 
@@ -127,16 +125,6 @@ impl Imports {
     fn services(&self) -> Result<&dyn Services, Failure> {
         let refusal = || Failure::Refused("only a call into an auth plugin may do this".into());
         self.services.as_deref().ok_or_else(refusal)
-    }
-}
-
-impl http::Host for Imports {
-    async fn fetch(&mut self, request: Request) -> Result<Response, Failure> {
-        if self.requests == MAX_REQUESTS {
-            return Err(Failure::Refused(format!("a call may make {MAX_REQUESTS} requests")));
-        }
-        self.requests += 1;
-        self.services()?.fetch(request).await
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sandbox::{Limits, Sandbox};
 use super::{Fault, Plugin};
 
-mod bindings {
+pub(super) mod bindings {
     wasmtime::component::bindgen!({
         world: "filter",
         exports: { default: async },
@@ -30,11 +30,7 @@ impl Screening {
         max_message_bytes: usize,
         setup: Setup<'_>,
     ) -> Result<Result<Self, String>, Fault> {
-        let memory = Limits::default().memory.saturating_add(max_message_bytes.saturating_mul(2));
-        let limits = Limits { running: Duration::from_secs(2), memory, ..Limits::default() };
-        let (mut sandbox, exports) =
-            Sandbox::new(plugin, limits, |store, found| bindings::Filter::new(store, found))
-                .await?;
+        let (mut sandbox, exports) = instantiate(plugin, max_message_bytes).await?;
         let opened =
             sandbox.call(|store| exports.mcpbay_plugin_screening().call_open(store, setup)).await?;
         Ok(opened.map(|()| Self { sandbox, exports }))
@@ -52,4 +48,18 @@ impl Screening {
             Some(reply) => sandbox.call(|store| screening.call_on_result(store, call, reply)).await,
         }
     }
+}
+
+pub(super) async fn instantiate(
+    plugin: &Arc<Plugin>,
+    max_message_bytes: usize,
+) -> Result<(Sandbox, bindings::Filter), Fault> {
+    let usual = Limits::default();
+    let limits = Limits {
+        running: Duration::from_secs(2),
+        memory: usual.memory.saturating_add(max_message_bytes.saturating_mul(2)),
+        reply: usual.reply.max(max_message_bytes),
+        ..usual
+    };
+    Sandbox::new(plugin, limits, |store, found| bindings::Filter::new(store, found)).await
 }

@@ -6,6 +6,7 @@
 mod database;
 pub mod files;
 mod lock;
+mod reader;
 mod recovery;
 mod sealer;
 mod snapshot;
@@ -26,6 +27,7 @@ use serde::de::DeserializeOwned;
 use database::Database;
 use lock::FolderLock;
 pub use lock::running_host;
+pub use reader::Reader;
 pub use sealer::Sealer;
 use snapshot::Snapshot;
 
@@ -162,10 +164,7 @@ impl Store {
     }
 
     fn decode<T: DeserializeOwned>(&self, key: &str, record: &[u8]) -> Result<T> {
-        // The parser's own message may quote a secret.
-        serde_json::from_slice(&unseal(&self.0.sealer, key, record)?)
-            .ok()
-            .with_context(|| format!("the stored record `{key}` is not what this version expects"))
+        decode(&self.0.sealer, key, record)
     }
 }
 
@@ -211,6 +210,13 @@ impl Shared {
         *self.database.write() = rebuilt;
         Ok(())
     }
+}
+
+fn decode<T: DeserializeOwned>(sealer: &Sealer, key: &str, record: &[u8]) -> Result<T> {
+    // The parser's own message may quote a secret.
+    serde_json::from_slice(&unseal(sealer, key, record)?)
+        .ok()
+        .with_context(|| format!("the stored record `{key}` is not what this version expects"))
 }
 
 fn unseal(sealer: &Sealer, key: &str, record: &[u8]) -> Result<Vec<u8>> {

@@ -296,6 +296,11 @@ impl Shared {
         calls.by_id.get_mut(&call).map(|mailbox| mailbox.is_sent = true).is_some()
     }
 
+    /// Says whether a call that will end by itself is with the server.
+    pub fn has_sent_calls(&self) -> bool {
+        self.calls.lock().by_id.values().any(|it| it.is_sent && it.is_finite && !it.has_ended)
+    }
+
     pub fn awaits(&self, call: u64) -> bool {
         self.calls.lock().by_id.get(&call).is_some_and(|mailbox| !mailbox.has_ended)
     }

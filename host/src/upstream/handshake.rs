@@ -26,6 +26,8 @@ const HOST_INFO: Json =
 pub struct Ready {
     pub connection: Connection,
     pub handshake: Arc<Handshake>,
+    /// The version of the transport that it began with.
+    pub(super) plugin: Arc<Plugin>,
 }
 
 /// What earlier handshakes found out, shared by all connections to one server.
@@ -166,7 +168,11 @@ async fn attempt(
     let setback = match greeted.await {
         Ok(Ok(handshake)) => {
             on_trial.0 = None;
-            return Ok(Ready { connection, handshake: Arc::new(handshake) });
+            return Ok(Ready {
+                connection,
+                handshake: Arc::new(handshake),
+                plugin: plugin.clone(),
+            });
         }
         Ok(Err(failure)) if connection.is_open() => Setback::Failed(failure),
         Ok(Err(failure)) => match connection.unusable().await.unwrap_or(failure) {

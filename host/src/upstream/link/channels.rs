@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::sleep;
 
 use super::assembly::Assembly;
+use super::handover::Handover;
 use super::writer::Writer;
 use crate::upstream::Failure;
 use crate::upstream::http::{Step, read_chunks};
@@ -48,6 +49,8 @@ pub enum Arrival {
     },
     Timer(u32),
     Sweep,
+    /// The plugin has a newer version.
+    Handover(Handover),
     /// The connection is over, for this reason or because the server ended.
     Over(Option<Failure>),
 }
@@ -119,7 +122,7 @@ impl Channels {
             .ok_or("has too many requests and timers open")
     }
 
-    fn expect(&mut self, arrival: impl Future<Output = Arrival> + Send + 'static) {
+    pub fn expect(&mut self, arrival: impl Future<Output = Arrival> + Send + 'static) {
         self.sources.push(arrival.map(Source::Other).into_stream().boxed());
     }
 

@@ -3,6 +3,7 @@
 mod actions;
 mod assembly;
 mod channels;
+mod handover;
 mod writer;
 
 use std::future::poll_fn;
@@ -61,6 +62,8 @@ struct Link {
     queue: mpsc::Receiver<Outgoing>,
     channels: Channels,
     is_paused: bool,
+    /// Messages wait for the plugin's next version.
+    is_holding: bool,
     saved: Option<Vec<u8>>,
     faults_in_a_row: u32,
     sends_in_a_row: u32,
@@ -111,6 +114,7 @@ pub async fn spawn(
         queue,
         channels,
         is_paused: false,
+        is_holding: false,
         saved: None,
         faults_in_a_row: 0,
         sends_in_a_row: 0,
@@ -136,6 +140,9 @@ impl Link {
         });
         if let Some(exit) = self.exit.clone() {
             self.channels.await_end(exit.then(|_| sleep(LAST_OUTPUT_TIME)).map(|()| None));
+        }
+        if self.origin.is_none() {
+            self.await_successor_of(self.spec.plugin.clone());
         }
         self.carry_out_without_event(opening);
         let why = loop {
@@ -202,7 +209,7 @@ impl Link {
     }
 
     fn next_outgoing(&mut self, context: &mut Context) -> Option<Outgoing> {
-        if self.is_paused || self.channels.is_backed_up() {
+        if self.is_paused || self.is_holding || self.channels.is_backed_up() {
             return None;
         }
         let Poll::Ready(message) = self.queue.poll_recv(context) else { return None };
@@ -261,6 +268,7 @@ impl Link {
                 }
             }
             Arrival::Timer(token) => self.dispatch(Event::Timer(token), Bytes::new(), None).await,
+            Arrival::Handover(handover) => Box::pin(self.hand_over(handover)).await,
             Arrival::Sweep => {
                 for channel in self.channels.lingering(|call| shared.awaits(call)) {
                     self.end_channel(channel, None).await;

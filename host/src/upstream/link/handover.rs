@@ -1,0 +1,67 @@
+//! Moves a connection over standard streams to its plugin's next version, and keeps the process.
+//!
+//! One instance reads all the replies, so the calls in flight can end on the old version only if
+//! new ones wait. They wait briefly. If a long call outlasts that, it is tried again later.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::{Instant, sleep};
+
+use super::Link;
+use super::assembly::Assembly;
+use super::channels::{Arrival, STDIO};
+use crate::plugin::Plugin;
+use crate::plugin::transport::{Framing, Peer};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(2);
+/// New messages are held back for `HOLD` in each `ROUND`.
+const HOLD: Duration = Duration::from_millis(100);
+const ROUND: Duration = Duration::from_secs(1);
+/// After this, the new version takes over between two messages, and reads the replies still due.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Handover {
+    to: Arc<Plugin>,
+    since: Instant,
+}
+
+impl Link {
+    pub(super) fn await_successor_of(&mut self, plugin: Arc<Plugin>) {
+        self.channels.expect(async move {
+            match plugin.replaced().await {
+                Some(to) => Arrival::Handover(Handover { to, since: Instant::now() }),
+                // The supervisor ends the connection.
+                None => std::future::pending().await,
+            }
+        });
+    }
+
+    pub(super) async fn hand_over(&mut self, handover: Handover) {
+        let waited = handover.since.elapsed();
+        let is_between_messages =
+            !self.is_paused && matches!(self.channels.assembly(STDIO), Some((Assembly::Empty, _)));
+        let is_due = waited > PATIENCE || !self.connection.0.has_sent_calls();
+        if !(is_between_messages && is_due) {
+            self.is_holding = waited.as_millis() % ROUND.as_millis() < HOLD.as_millis();
+            return self
+                .channels
+                .expect(sleep(LOOK_INTERVAL).map(|()| Arrival::Handover(handover)));
+        }
+        self.is_holding = false;
+        let peer = Peer { url: None, saved: self.saved.as_deref() };
+        match Framing::open(&handover.to, self.spec.max_message_bytes, peer).await {
+            Ok((framing, actions)) => {
+                (self.framing, self.spec.plugin) = (framing, handover.to.clone());
+                self.carry_out_without_event(actions);
+            }
+            Err(fault) => {
+                let problem = format!("it stays on the transport's earlier version: {fault}");
+                tracing::warn!("a server's connection is not moved: {fault}");
+                self.spec.log.write(&problem);
+            }
+        }
+        self.await_successor_of(handover.to);
+    }
+}
