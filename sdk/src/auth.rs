@@ -3,7 +3,7 @@
 //! Every method of [`Auth`] has a default that leaves the matter to the default plugin. This one
 //! trades a signed JWT for a header:
 //!
-//! ```no_run
+//! ```
 //! use mcpbay_sdk::auth::*;
 //! use serde_json::{Value, json};
 //!
@@ -35,7 +35,10 @@ use serde_json::Value;
 pub mod bindings {
     wit_bindgen::generate!({
         world: "auth",
-        with: { "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host },
+        with: {
+            "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host,
+            "mcpbay:plugin/http@0.1.0": crate::host::bindings::mcpbay::plugin::http,
+        },
         additional_derives: [PartialEq, Eq],
         pub_export_macro: true,
         export_macro_name: "export_auth_world",
@@ -46,10 +49,17 @@ use bindings::exports::mcpbay::plugin::credentials::Guest;
 pub use bindings::exports::mcpbay::plugin::credentials::{
     Applicant, Challenge, Client, ClientAuth, Method, Provider, ReadyHeaders, Server,
 };
-pub use bindings::mcpbay::plugin::http::{Failure, Header, Request, Response, fetch};
-pub use bindings::mcpbay::plugin::signing::sign_jwt;
 
+pub use crate::http::{Failure, Header, Request, Response, fetch};
+
+/// What the methods of [`Auth`] return.
 pub type Result<T> = std::result::Result<T, Failure>;
+
+/// Returns a compact JWT that holds exactly `claims`, a JSON object. Fails if the server has no
+/// `signingKey`.
+pub fn sign_jwt(claims: &str) -> Result<String> {
+    crate::imports::sign_jwt(claims)
+}
 
 /// `wit/auth.wit` says when each method is called.
 #[allow(unused_variables)]
@@ -126,63 +136,29 @@ impl<T: Auth> Guest for T {
 }
 
 impl Server {
-    /// Reads the plugin's own settings.
+    /// A server for a unit test, with these `auth.settings`.
+    pub fn new(url: &str, settings: &Value) -> Self {
+        Self { url: url.into(), oauth: "{}".into(), settings: settings.to_string(), can_sign: true }
+    }
+
+    /// Reads the server's `auth.settings`.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.settings)
             .map_err(|error| Failure::refused(format!("`auth.settings` is not valid: {error}")))
     }
 }
 
-impl Failure {
-    pub fn refused(message: impl Into<String>) -> Self {
-        Self::Refused(message.into())
-    }
-}
-
-impl Request {
-    /// A GET that asks for JSON.
-    pub fn get_json(url: &str) -> Self {
-        let headers = vec![("accept".into(), "application/json".into())];
-        Self { method: "GET".into(), url: url.into(), headers, body: Vec::new() }
-    }
-
-    /// A POST that sends JSON and asks for it.
-    pub fn post_json(url: &str, body: &Value) -> Self {
-        let mut request = Self::get_json(url);
-        request.headers.push(("content-type".into(), "application/json".into()));
-        Self { method: "POST".into(), body: body.to_string().into(), ..request }
-    }
-}
-
-impl Response {
-    pub fn from_json(status: u16, body: &Value) -> Self {
-        let headers = vec![("content-type".into(), "application/json".into())];
-        Self { status, headers, body: body.to_string().into() }
-    }
-
-    pub fn is_success(&self) -> bool {
-        (200..300).contains(&self.status)
-    }
-
-    /// Whether the status says that a later attempt may do better.
-    pub fn is_passing_fault(&self) -> bool {
-        matches!(self.status, 408 | 429 | 500..)
-    }
-
-    /// Reads the body. The error does not quote it, since it may hold a token.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|_| {
-            let message = format!("a reply with status {} is not the expected JSON", self.status);
-            if self.is_passing_fault() {
-                Failure::Unavailable(message)
-            } else {
-                Failure::Refused(message)
-            }
-        })
+impl Method {
+    /// Sends `token` in the `Authorization` header, and asks again when its seconds are over.
+    pub fn bearer(token: &str, expires_in: Option<u32>) -> Self {
+        let headers = vec![("authorization".into(), format!("Bearer {token}"))];
+        Self::Headers(ReadyHeaders { headers, expires_in })
     }
 }
 
 /// Makes a type that implements [`Auth`] this crate's plugin.
+///
+/// Members of the [manifest](crate#the-manifest) may follow the type.
 #[macro_export]
 macro_rules! export_auth {
     ($auth:ident $(, $key:literal : $value:tt)* $(,)?) => {

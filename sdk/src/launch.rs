@@ -4,7 +4,10 @@
 pub mod bindings {
     wit_bindgen::generate!({
         world: "launcher",
-        with: { "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host },
+        with: {
+            "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host,
+            "mcpbay:plugin/http@0.1.0": crate::host::bindings::mcpbay::plugin::http,
+        },
         additional_derives: [PartialEq, Eq, Default],
         pub_export_macro: true,
         export_macro_name: "export_launcher_world",

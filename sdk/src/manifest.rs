@@ -1,4 +1,4 @@
-/// Embeds the plugin's manifest, which the host reads without running any code.
+/// Embeds the plugin's manifest, which the host reads without running any code, and starts its log.
 ///
 /// The name, version and description come from `Cargo.toml`; further members are JSON.
 #[doc(hidden)]
@@ -17,6 +17,12 @@ macro_rules! embed_manifest {
             #[cfg_attr(target_family = "wasm", unsafe(link_section = "mcpbay-manifest"), used)]
             #[allow(dead_code)]
             static MANIFEST: [u8; TEXT.len()] = *TEXT.as_bytes().first_chunk().unwrap();
+
+            // A constructor, so that the exports themselves pay nothing for it.
+            #[cfg(target_family = "wasm")]
+            #[unsafe(link_section = ".init_array")]
+            #[used]
+            static START: extern "C" fn() = $crate::logging::start;
         };
     };
 }

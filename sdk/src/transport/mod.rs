@@ -1,4 +1,47 @@
 //! Transports turn MCP messages into bytes and HTTP exchanges, and back.
+//!
+//! A transport is a state machine: the host owns the pipes, sockets and timers, hands it an
+//! [`Event`], and carries out each [`Action`] in order. This one ends each message with a zero byte:
+//!
+//! ```
+//! use mcpbay_sdk::transport::{Action, Event, Peer, Piece, STDIO, Transport, testing::Bench};
+//!
+//! struct Zeroes;
+//!
+//! impl Transport for Zeroes {
+//!     fn open(_: Peer, _: &mut Vec<Action>) -> Result<Self, String> {
+//!         Ok(Self)
+//!     }
+//!
+//!     fn handle(&mut self, event: Event, actions: &mut Vec<Action>) {
+//!         match event {
+//!             Event::Send(message) => {
+//!                 let whole = Piece::input(0..message.body.len());
+//!                 actions.push(Action::write(STDIO, [whole, Piece::Literal(vec![0])]));
+//!             }
+//!             Event::Data(chunk) => {
+//!                 let mut start = 0;
+//!                 for part in chunk.bytes.split(|byte| *byte == 0) {
+//!                     let end = start + part.len();
+//!                     let is_last = end < chunk.bytes.len();
+//!                     actions.push(Action::receive(STDIO, Piece::input(start..end), is_last));
+//!                     start = end + 1;
+//!                 }
+//!             }
+//!             _ => {}
+//!         }
+//!     }
+//! }
+//!
+//! mcpbay_sdk::export_transport!(Zeroes);
+//!
+//! let mut bench = Bench::<Zeroes>::open(None).unwrap();
+//! bench.send(1, "{}");
+//! bench.data(STDIO, b"{\"id\"");
+//! bench.data(STDIO, b":1}\0");
+//! assert_eq!(bench.sent, b"{}\0");
+//! assert_eq!(bench.messages, [r#"{"id":1}"#]);
+//! ```
 
 pub mod sse;
 #[cfg(not(target_family = "wasm"))]
@@ -8,7 +51,10 @@ pub mod testing;
 pub mod bindings {
     wit_bindgen::generate!({
         world: "transport",
-        with: { "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host },
+        with: {
+            "mcpbay:plugin/host@0.1.0": crate::host::bindings::mcpbay::plugin::host,
+            "mcpbay:plugin/http@0.1.0": crate::host::bindings::mcpbay::plugin::http,
+        },
         additional_derives: [PartialEq, Eq],
         pub_export_macro: true,
         export_macro_name: "export_transport_world",
@@ -35,6 +81,18 @@ pub trait Transport: Sized + 'static {
 
     /// Handles one event.
     fn handle(&mut self, event: Event, actions: &mut Vec<Action>);
+}
+
+impl Action {
+    /// Writes to channel 0, or to an upgraded channel.
+    pub fn write(channel: Channel, pieces: impl Into<Vec<Piece>>) -> Self {
+        Self::Write(Output { channel, pieces: pieces.into() })
+    }
+
+    /// Adds to the message that is arriving on a channel; `last` completes it.
+    pub fn receive(channel: Channel, piece: Piece, last: bool) -> Self {
+        Self::Receive(Part { channel, piece, last })
+    }
 }
 
 impl Piece {
@@ -80,7 +138,8 @@ impl Head {
 
 /// Makes a type that implements [`Transport`] this crate's plugin.
 ///
-/// `"schemes": ["ws", "wss"]` after the type claims those URL schemes.
+/// `"schemes": ["ws", "wss"]` after the type claims those URL schemes. Other members of the
+/// [manifest](crate#the-manifest) go there too.
 #[macro_export]
 macro_rules! export_transport {
     ($transport:ty $(, $key:literal : $value:tt)* $(,)?) => {

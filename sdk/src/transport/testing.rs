@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Action, Channel, Chunk, Event, Peer, Piece, Transport};
+use super::{
+    Action, Call, Channel, Chunk, Event, Outgoing, Output, Peer, Piece, Purpose, Request, Transport,
+};
 
 /// Feeds a transport events, and joins the messages that it receives.
 pub struct Bench<T> {
@@ -10,7 +12,9 @@ pub struct Bench<T> {
     unfinished: HashMap<Channel, Vec<u8>>,
     /// The messages received so far.
     pub messages: Vec<String>,
-    /// All other actions so far.
+    /// The bytes of every write and request body so far.
+    pub sent: Vec<u8>,
+    /// The actions so far, but for `receive` and `discard`.
     pub actions: Vec<Action>,
 }
 
@@ -19,7 +23,21 @@ impl<T: Transport> Bench<T> {
     pub fn open(url: Option<&str>) -> Result<Self, String> {
         let mut actions = Vec::new();
         let transport = T::open(Peer { url: url.map(String::from), saved: None }, &mut actions)?;
-        Ok(Self { transport, unfinished: HashMap::new(), messages: Vec::new(), actions })
+        let mut bench = Self {
+            transport,
+            unfinished: HashMap::new(),
+            messages: Vec::new(),
+            sent: Vec::new(),
+            actions: Vec::new(),
+        };
+        bench.carry_out(actions, &[]);
+        Ok(bench)
+    }
+
+    /// Hands the transport a request for the server.
+    pub fn send(&mut self, call: Call, body: impl Into<Vec<u8>>) {
+        let (body, purpose) = (body.into(), Purpose::Request(call));
+        self.handle(Event::Send(Outgoing { body, purpose, modern: false, headers: Vec::new() }));
     }
 
     /// Hands the transport bytes from the server.
@@ -31,15 +49,25 @@ impl<T: Transport> Bench<T> {
     pub fn handle(&mut self, event: Event) {
         let input = match &event {
             Event::Data(chunk) | Event::Unreadable(chunk) => chunk.bytes.clone(),
+            Event::Send(message) => message.body.clone(),
             _ => Vec::new(),
         };
         let mut actions = Vec::new();
         self.transport.handle(event, &mut actions);
+        self.carry_out(actions, &input);
+    }
+
+    fn carry_out(&mut self, actions: Vec<Action>, input: &[u8]) {
         for action in actions {
+            if let Action::Write(Output { pieces, .. })
+            | Action::Request(Request { body: pieces, .. }) = &action
+            {
+                self.sent.extend(pieces.iter().flat_map(|piece| resolve(piece, input)));
+            }
             match action {
                 Action::Receive(part) => {
                     let message = self.unfinished.entry(part.channel).or_default();
-                    message.extend_from_slice(resolve(&part.piece, &input));
+                    message.extend_from_slice(resolve(&part.piece, input));
                     if part.last {
                         let message = std::mem::take(message);
                         if !message.trim_ascii().is_empty() {
