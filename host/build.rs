@@ -1,10 +1,13 @@
-//! Lists the files that the binary embeds: the default plugins, and the web panel.
+//! Lists the files that the binary embeds: the default plugins, the web panel, and the templates of
+//! new plugins.
 
 use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
     write_list("bundled", |_, content| content)?;
-    write_list("panel", |name, content| format!("({name:?}, {content})"))
+    let named = |name: &str, content| format!("({name:?}, {content})");
+    write_list("panel", named)?;
+    write_list("templates", named)
 }
 
 /// Writes `FOLDER.rs`: a slice with the item that `item` makes of each file's name and content.
