@@ -1,7 +1,12 @@
-//! Has the allocator give memory back. Left alone, glibc's keeps the most that it ever held.
+//! The allocator, and having it give memory back.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+
+use mimalloc::MiMalloc;
+
+const LARGEST_SMALL_BLOCK: usize = 16 << 10;
 
 /// Messages of a megabyte or two reuse the heap; larger ones get pages that go with them.
 #[cfg(target_env = "gnu")]
@@ -10,6 +15,61 @@ const OWN_PAGES_FROM: libc::c_int = 5 << 19;
 const KEPT_WHILE_BUSY: libc::c_int = 32 << 20;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
+/// Small blocks come from mimalloc, which is quicker at them. Large ones come from the system's
+/// allocator, which grows them without a copy and unmaps them as soon as they are freed.
+pub struct Heap;
+
+fn is_small(size: usize) -> bool {
+    size <= LARGEST_SMALL_BLOCK
+}
+
+// SAFETY: a block's size says which allocator it is from, and `realloc` keeps that true.
+unsafe impl GlobalAlloc for Heap {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        unsafe {
+            if is_small(layout.size()) { MiMalloc.alloc(layout) } else { System.alloc(layout) }
+        }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        unsafe {
+            if is_small(layout.size()) {
+                MiMalloc.alloc_zeroed(layout)
+            } else {
+                System.alloc_zeroed(layout)
+            }
+        }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe {
+            if is_small(layout.size()) {
+                MiMalloc.dealloc(block, layout)
+            } else {
+                System.dealloc(block, layout)
+            }
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        unsafe {
+            match (is_small(layout.size()), is_small(size)) {
+                (true, true) => MiMalloc.realloc(block, layout, size),
+                (false, false) => System.realloc(block, layout, size),
+                _ => {
+                    let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                    if !moved.is_null() {
+                        moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+                        self.dealloc(block, layout);
+                    }
+                    moved
+                }
+            }
+        }
+    }
+}
+
+/// Left alone, glibc keeps the most that it ever held.
 pub fn configure() {
     // SAFETY: these only set thresholds, and may be called at any time.
     #[cfg(target_env = "gnu")]
@@ -28,6 +88,7 @@ pub fn trim_soon() {
     tokio::spawn(async {
         tokio::time::sleep(SETTLING_TIME).await;
         IS_DUE.store(false, Relaxed);
+        mimalloc::collect(true);
         // SAFETY: it takes the allocator's own locks, and touches no memory that is in use.
         #[cfg(target_env = "gnu")]
         tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) });

@@ -1,3 +1,6 @@
+#[global_allocator]
+static HEAP: mcpbay::heap::Heap = mcpbay::heap::Heap;
+
 fn main() -> std::process::ExitCode {
     mcpbay::runtime::run_helper_if_asked();
     mcpbay::cli::run()

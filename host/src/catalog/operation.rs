@@ -119,7 +119,8 @@ impl Catalog {
                 _ => return,
             };
             let turn = Turn { catalog: &self, entry: &entry, superseded: &order.superseded };
-            let outcome = turn.perform(order.operation).await;
+            // Boxed, or every idle server would keep the 18 KB that an operation takes.
+            let outcome = Box::pin(turn.perform(order.operation)).await;
             entry.conclude(&outcome);
             // What superseded its start may have been refused in the end.
             if entry.is_stranded() {
