@@ -26,3 +26,4 @@ pub mod server_log;
 pub mod store;
 pub mod text;
 pub mod upstream;
+pub mod workshop;

@@ -1,5 +1,6 @@
 //! `mcpbay plugin`
 
+mod authoring; // The commands of a plugin's author.
 mod keeper; // The running host, or else the data folder itself.
 mod show;
 
@@ -74,6 +75,8 @@ pub enum Command {
     },
     /// Undo `apply`
     Unapply { name: String },
+    #[command(flatten)]
+    Authoring(authoring::Command),
 }
 
 #[derive(clap::Args)]
@@ -119,6 +122,7 @@ pub async fn run(command: Command, options: &Options) -> Result<()> {
             (name, Change::Apply(Everywhere { position, settings: parse_settings(&settings)? }))
         }
         Command::Unapply { name } => (name, Change::Unapply),
+        Command::Authoring(command) => return authoring::run(command, options).await,
     };
     show::one(&Keeper::find(options)?.change(&name, change).await?, false)
 }
