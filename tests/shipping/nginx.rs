@@ -58,7 +58,7 @@ async fn check(path: &str) {
     let connector = Client::to(&format!("{public}/mcp/notes/mcp"))
         .sse_url(&format!("{public}/mcp/notes/sse"))
         .key(&host.client_key())
-        .using(https.clone());
+        .over(https.clone());
     for wire in Wire::ALL {
         let client = connector.connect(wire).await;
         assert!(client.post_url.starts_with(&public), "{}", client.post_url);
