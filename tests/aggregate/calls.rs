@@ -1,6 +1,7 @@
 //! Calls through the aggregate, with all that may happen during one.
 
 use mcpbay_tests::client::{error, meta_key, result, text};
+use mcpbay_tests::fixture::Remote;
 use mcpbay_tests::process::{unique_word, with_argument};
 use mcpbay_tests::{Host, Wire, eventually, fixture};
 use reqwest::Method;
@@ -124,8 +125,12 @@ async fn the_log_level_holds_for_servers_used_before_and_after() {
     client.text("before-echo", json!({})).await;
     client.result("logging/setLevel", json!({"level": "debug"})).await;
     for server in ["before", "after"] {
-        client.text(&format!("{server}-log"), json!({"level": "debug", "text": server})).await;
-        assert_eq!(client.next("notifications/message").await["params"]["data"], server);
+        // A slow server is told in the background.
+        eventually("its debug log arrives", async || {
+            client.text(&format!("{server}-log"), json!({"level": "debug", "text": server})).await;
+            client.received_params("notifications/message").iter().any(|it| it["data"] == server)
+        })
+        .await;
     }
 }
 
@@ -157,4 +162,37 @@ async fn a_session_keeps_its_own_process_and_takes_it_along_when_it_ends() {
         assert_eq!(client.http(Method::DELETE).send().await.unwrap().status(), 200);
     }
     eventually("their processes end", async || with_argument(&tag).is_empty()).await;
+}
+
+#[tokio::test]
+async fn headers_of_the_hosts_making_are_made_anew_when_they_are_refused() {
+    let remote = Remote::start(&["--era", "modern"]);
+    let host = Host::serving(json!({"new": {"url": remote.url("/mcp")}})).await;
+    let mut is_first = true;
+    remote.intercept(move |seen| {
+        let refusal = json!({"jsonrpc": "2.0", "error": {"code": -32020, "message": "outdated"}});
+        (seen.rpc_method == "tools/call" && std::mem::take(&mut is_first))
+            .then(|| http::Response::builder().status(400).body(refusal.to_string()).unwrap())
+    });
+    let client = search_client(&host).connect(Wire::Modern).await;
+    let call = json!({"name": "new-region", "arguments": {"region": "north"}});
+    assert_eq!(client.text("call", call).await, "north");
+    let methods = remote.seen().into_iter().map(|seen| seen.rpc_method);
+    let methods = methods.filter(|it| it.starts_with("tools/")).skip_while(|it| it != "tools/call");
+    assert_eq!(Vec::from_iter(methods), ["tools/call", "tools/list", "tools/call"]);
+}
+
+#[tokio::test]
+async fn a_legacy_servers_own_code_is_not_taken_for_a_modern_one() {
+    let host = Host::serving(json!({"old": fixture::stdio(&[])})).await;
+    for (wire, code, expected) in [
+        (Wire::Http, -32022, -32022),
+        (Wire::Modern, -32022, -32603),
+        (Wire::Modern, -32099, -32603),
+        (Wire::Modern, -32019, -32019),
+    ] {
+        let client = host.aggregate_client().connect(wire).await;
+        let response = client.call("old-fail", json!({"code": code})).await;
+        assert_eq!(error(&response, expected), "as asked");
+    }
 }

@@ -21,7 +21,9 @@ async fn every_servers_whole_list_comes_in_one_fixed_order() {
     let expected = Vec::from_iter(expected);
     for wire in Wire::ALL {
         let client = zoo.host.aggregate_client().connect(wire).await;
-        comes_to_offer(&client, "new-http-echo").await;
+        for server in SERVERS {
+            comes_to_offer(&client, &format!("{server}-echo")).await;
+        }
         assert_eq!(client.tool_names().await, expected);
         let list = client.result("tools/list", json!({})).await;
         assert_eq!(list["tools"][0]["description"], "adds the tool `name` and announces it");

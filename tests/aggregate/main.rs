@@ -10,3 +10,4 @@ mod policy;
 mod real_servers;
 mod resources;
 mod search;
+mod tasks;

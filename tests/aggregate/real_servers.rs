@@ -15,7 +15,9 @@ pub fn real(program: &str, arguments: &[&str]) -> Value {
     let script = packages.join("node_modules/.bin").join(program).canonicalize().unwrap();
     let arguments = [&[script.to_str().unwrap()], arguments].concat();
     let mounts = json!([{"source": packages, "target": packages, "readOnly": true}]);
-    json!({"command": tools::node(), "args": arguments, "mounts": mounts, "network": "none"})
+    let entry = json!({"command": tools::node(), "args": arguments, "mounts": mounts});
+    // Eleven of these may start at once.
+    fixture::with(entry, json!({"network": "none", "startTimeout": 80}))
 }
 
 fn sdk_script(name: &str) -> PathBuf {

@@ -31,11 +31,11 @@ use crate::catalog::transports_for;
 use crate::credentials::{Credentials, LoginState, Logins, Protected, is_confidential};
 use crate::definition::{self, DEFAULT_TEAM, Definition, Remote, Settings, Sharing, Target};
 use crate::plugin::Plugins;
+use crate::protocol::MAX_MESSAGE_BYTES;
 use crate::server_log::ServerLog;
 use crate::upstream::Failure;
 
 const ID: &str = "remote";
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// How long the server gets to hear that its session is over.
 const FAREWELL: Duration = Duration::from_secs(3);
 

@@ -13,11 +13,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::MAX_MESSAGE_BYTES;
 use super::relay::Relay;
 use crate::broker::Outbox;
 use crate::protocol::{
-    Json, Message, Parsed, Response, RpcError, code, method, on_one_line, parse,
+    Json, MAX_MESSAGE_BYTES, Message, Parsed, Response, RpcError, code, method, on_one_line, parse,
 };
 
 const BUFFER_BYTES: usize = 64 << 10;

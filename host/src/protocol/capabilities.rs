@@ -18,7 +18,10 @@ pub fn is_interactive(client: &Object) -> bool {
 /// Returns the capability that a client lacks for a server's request, if it lacks one.
 pub fn missing_for(client: &Object, request: &Request) -> Option<Value> {
     let (name, feature) = match &*request.method {
-        method::SAMPLE => ("sampling", request.params.given("tools").map(|_| "tools")),
+        method::SAMPLE => {
+            let tools = request.params.given("tools").or(request.params.given("toolChoice"));
+            ("sampling", tools.map(|_| "tools"))
+        }
         method::ELICIT if request.params.str("mode").as_deref() == Some("url") => {
             ("elicitation", Some("url"))
         }
@@ -80,6 +83,7 @@ mod tests {
         check(url, method::ELICIT, json!({}), Some(form));
         check(json!({}), method::SAMPLE, json!({}), Some(json!({"sampling": {}})));
         let tools = Some(json!({"sampling": {"tools": {}}}));
-        check(json!({"sampling": {}}), method::SAMPLE, json!({"tools": []}), tools);
+        check(json!({"sampling": {}}), method::SAMPLE, json!({"tools": []}), tools.clone());
+        check(json!({"sampling": {}}), method::SAMPLE, json!({"toolChoice": {}}), tools);
     }
 }

@@ -17,6 +17,8 @@ pub mod code {
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
+    /// A legacy server was free to give these its own meanings.
+    pub const RESERVED_BY_MODERN: std::ops::RangeInclusive<i64> = -32099..=-32020;
 
     // Ours, outside the range that JSON-RPC reserves.
     pub const UNAVAILABLE: i64 = -31000;

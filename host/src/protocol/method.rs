@@ -24,6 +24,7 @@ pub const PROGRESS: &str = "notifications/progress";
 pub const LOG: &str = "notifications/message";
 pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 pub const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+pub const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// Says whether the modern era dropped this request.

@@ -26,3 +26,6 @@ pub use message::{Message, Notification, Outcome, Request, Response, on_one_line
 pub use names::{MAX_NAME_LENGTH, is_plain_name};
 pub use parse::{Invalid, Parsed, id_at_either_end, parse};
 pub use revision::{Era, Revision};
+
+/// The largest message, in either direction, unless the operator says otherwise.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -191,17 +191,29 @@ impl Session {
 
 impl LegacyCall<'_> {
     async fn relay(&self, request: Request) -> Ending {
-        let followers = &self.bound.instance.followers;
-        if request.method.starts_with("tasks/")
-            && followers
-                .of_task_in(&request.params)
-                .is_some_and(|owner| owner.caller() != self.session.caller())
-        {
-            return refuse(code::INVALID_PARAMS, "this caller has no task with that `taskId`");
+        let Self { session, bound: Bound { instance, .. }, .. } = self;
+        let client = session.client(self.profile);
+        if let Err(refusal) = instance.tasks.admit(&client, &request) {
+            return Ok(Err(refusal));
         }
         let mut exchange = self.exchange(request, Vec::new());
-        let outcome = self.follow(&mut exchange).await?;
-        followers.note_outcome(self.session, &exchange.request, exchange.upstream_id(), &outcome);
+        let mut outcome = self.follow(&mut exchange).await?;
+        match &mut outcome {
+            Ok(result) => {
+                if instance.tasks.review(&client, &exchange.request, result) {
+                    instance.followers.note_task(
+                        session,
+                        &exchange.request,
+                        exchange.upstream_id(),
+                    );
+                }
+            }
+            Err(error) => {
+                for visit in error.url_elicitations() {
+                    instance.followers.note_elicitation(session, &visit);
+                }
+            }
+        }
         Ok(outcome)
     }
 

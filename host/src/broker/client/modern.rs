@@ -98,6 +98,10 @@ impl ModernRequest {
             bound.instance.upstream.check().await?;
             return Ok(Ok(bound.handshake.discover_result()));
         }
+        if let Err(refusal) = bound.instance.tasks.admit(&self.client(), &self.request) {
+            return Ok(Err(refusal));
+        }
+        let makes_headers = self.param_headers.is_none();
         let param_headers = match self.checked_param_headers(&bound).await? {
             Ok(headers) => headers,
             Err(mismatch) => return Ok(Err(mismatch)),
@@ -107,7 +111,7 @@ impl ModernRequest {
             Era::Modern if is_listen => Box::pin(listen::relay(self, route, bound, outbox)).await,
             Era::Modern => match bound.instance.cached_answer(&self.request) {
                 Some(result) => Ok(Ok(result)),
-                None => self.relay(&bound, param_headers, outbox).await,
+                None => self.relay(&bound, param_headers, makes_headers, outbox).await,
             },
             Era::Legacy if is_listen => Box::pin(listen::serve(self, route, bound, outbox)).await,
             Era::Legacy => modern_to_legacy::translate(self, route, &bound, outbox).await,
@@ -132,12 +136,34 @@ impl ModernRequest {
         Ok(mirrored.map_or(Ok(()), |mirrored| mirrored.validate(params, &sent)).map(|()| sent))
     }
 
-    async fn relay(mut self, bound: &Bound, param_headers: Headers, outbox: &Outbox) -> Ending {
+    /// If the headers are of our making, so is the duty to `relist` and try again when they are
+    /// refused.
+    async fn relay(
+        mut self,
+        bound: &Bound,
+        param_headers: Headers,
+        mut relist: bool,
+        outbox: &Outbox,
+    ) -> Ending {
         let mut exchange = self.exchange(bound, param_headers);
         loop {
             match exchange.next(None).await {
                 CallEvent::Notification(notification) => self.pass_on(&notification, outbox),
                 CallEvent::Ask(ask) => refuse_modern_ask(ask),
+                CallEvent::End(Ok(Err(error)))
+                    if relist && error.code() == code::HEADER_MISMATCH =>
+                {
+                    (relist, self.request) = (false, exchange.request.clone());
+                    // It holds a turn, which the list may need.
+                    drop(exchange);
+                    let mirrored = Box::pin(bound.instance.mirrored(&self.request, true)).await?;
+                    let headers = mirrored.map(|it| it.generate(&self.request.params));
+                    exchange = self.exchange(bound, headers.unwrap_or_default());
+                }
+                CallEvent::End(Ok(Ok(mut result))) => {
+                    bound.instance.tasks.review(&self.client(), &exchange.request, &mut result);
+                    return Ok(Ok(result));
+                }
                 CallEvent::End(ending) => return ending,
             }
         }

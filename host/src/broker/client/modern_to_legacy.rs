@@ -148,7 +148,9 @@ impl Translation<'_> {
         }
         match error.code() {
             _ if !visits.is_empty() => Ok(self.input_required(visits)),
-            code::URL_ELICITATION_REQUIRED => Err(error.with_code(code::INTERNAL_ERROR)),
+            taken if code::RESERVED_BY_MODERN.contains(&taken) => {
+                Err(error.with_code(code::INTERNAL_ERROR))
+            }
             code::RESOURCE_NOT_FOUND => Err(error.with_code(code::INVALID_PARAMS)),
             _ => Err(error),
         }

@@ -1,5 +1,5 @@
-//! The sessions that wait for more about something after its call has ended: a legacy task, or a
-//! visit to a URL.
+//! The sessions that wait for more about something after its call has ended: the progress of a
+//! legacy task, or a visit to a URL.
 
 use std::sync::{Arc, Weak};
 
@@ -7,14 +7,12 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use crate::broker::Session;
-use crate::protocol::{Json, Notification, Object, Outcome, Request, method};
+use crate::protocol::{Json, Notification, Object, Request, method};
 
 const MAX_FOLLOWED: usize = 1024;
-const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 #[derive(PartialEq, Eq, Hash)]
 enum Subject {
-    Task(String),
     Elicitation(String),
     /// By the token that the server knows.
     Progress(u64),
@@ -29,30 +27,10 @@ struct Follower {
 pub struct Followers(Mutex<IndexMap<Subject, Follower>>);
 
 impl Followers {
-    /// Notes what the outcome of `request`, which the server knew as `call`, set going.
-    pub fn note_outcome(
-        &self,
-        session: &Arc<Session>,
-        request: &Request,
-        call: Option<u64>,
-        outcome: &Outcome,
-    ) {
-        match outcome {
-            Ok(result) => {
-                let Some(task) = result.object("task").and_then(|task| task_in(&task)) else {
-                    return;
-                };
-                self.follow(task, session, None);
-                if let (Some(call), Some(token)) = (call, request.params.meta("progressToken")) {
-                    self.follow(Subject::Progress(call), session, Some(token.detached()));
-                }
-            }
-            Err(error) => {
-                error
-                    .url_elicitations()
-                    .iter()
-                    .for_each(|params| self.note_elicitation(session, params));
-            }
+    /// A task reports under the token of `request`, which the server knew as `call`.
+    pub fn note_task(&self, session: &Arc<Session>, request: &Request, call: Option<u64>) {
+        if let (Some(call), Some(token)) = (call, request.params.meta("progressToken")) {
+            self.follow(Subject::Progress(call), session, Some(token.detached()));
         }
     }
 
@@ -73,11 +51,6 @@ impl Followers {
         self.0.lock().retain(|subject, _| !matches!(subject, Subject::Progress(_)));
     }
 
-    /// The session whose task a message names.
-    pub fn of_task_in(&self, params: &Object) -> Option<Arc<Session>> {
-        self.0.lock().get(&task_in(params)?)?.session.upgrade()
-    }
-
     /// Passes a notification to the session that follows its subject, or else gives it back.
     pub fn deliver(&self, mut notification: Notification) -> Option<Notification> {
         let params = &mut notification.params;
@@ -85,7 +58,7 @@ impl Followers {
             method::PROGRESS => {
                 params.get("progressToken").and_then(Json::read).map(Subject::Progress)
             }
-            _ => task_in(params).or_else(|| elicitation_in(params)),
+            _ => elicitation_in(params),
         };
         let followed = self.0.lock();
         let Some(follower) = subject.and_then(|subject| followed.get(&subject)) else {
@@ -97,11 +70,6 @@ impl Followers {
         session.pass_on(&notification, session.standalone());
         None
     }
-}
-
-fn task_in(params: &Object) -> Option<Subject> {
-    let related = params.meta(RELATED_TASK).and_then(|related| related.object());
-    Some(Subject::Task(related.as_ref().unwrap_or(params).str("taskId")?.into_owned()))
 }
 
 fn elicitation_in(params: &Object) -> Option<Subject> {

@@ -32,6 +32,8 @@ pub struct ListCache {
     /// Counts the doubts, so that a fetch can tell whether one overtook it.
     doubts: u64,
     mirrored: HashMap<String, Arc<ParamHeaders>>,
+    /// Tools that are only remembered from an earlier run have not filled `mirrored`.
+    has_fetched_tools: bool,
 }
 
 impl From<Facts> for ListCache {
@@ -89,11 +91,16 @@ impl ListCache {
         if list == List::Tools {
             let count = |page: &Page| Some(page.result.object()?.get("tools")?.items()?.len());
             self.tool_count = Some(pages.iter().filter_map(count).sum());
+            self.has_fetched_tools = true;
         }
         if doubts == self.doubts {
             self.current.insert(list);
         }
         self.lists.insert(list, pages.clone()).is_some_and(|earlier| earlier != pages)
+    }
+
+    pub fn knows_headers(&self) -> bool {
+        self.has_fetched_tools && self.is_current(List::Tools)
     }
 
     pub fn mirrored(&self, tool: &str) -> Option<Arc<ParamHeaders>> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::time::timeout;
+
 use super::Instance;
 use super::list_cache::Page;
 use crate::broker::pool::Owner;
@@ -32,25 +34,22 @@ impl Instance {
         request: &Request,
         must_refetch: bool,
     ) -> Result<Option<Arc<ParamHeaders>>, Failure> {
-        if request.method != method::CALL_TOOL {
-            return Ok(None);
-        }
-        if must_refetch {
-            self.cache.lock().doubt(List::Tools);
-        }
-        if !self.cache.lock().is_current(List::Tools)
-            || matches!(self.upstream.phase(), Phase::Asleep)
+        let tool = (request.method == method::CALL_TOOL).then(|| request.params.str("name"));
+        let Some(tool) = tool.flatten() else { return Ok(None) };
         {
-            let _hold = self.upstream.hold();
-            let ready = self.upstream.ready().await?;
-            // Without the list the call may still succeed.
-            let _ = Box::pin(tokio::time::timeout(
-                PATIENCE_BEFORE_A_CALL,
-                self.know_list(&ready, List::Tools),
-            ))
-            .await;
+            let mut cache = self.cache.lock();
+            if must_refetch {
+                cache.doubt(List::Tools);
+            } else if cache.knows_headers() {
+                return Ok(cache.mirrored(&tool));
+            }
         }
-        Ok(request.params.str("name").and_then(|tool| self.cache.lock().mirrored(&tool)))
+        let _hold = self.upstream.hold();
+        let ready = self.upstream.ready().await?;
+        // Without the list the call may still succeed.
+        let _ =
+            Box::pin(timeout(PATIENCE_BEFORE_A_CALL, self.know_list(&ready, List::Tools))).await;
+        Ok(self.cache.lock().mirrored(&tool))
     }
 
     /// A client that speaks HTTP must not offer a tool whose header annotations are invalid.
@@ -77,10 +76,8 @@ impl Instance {
         let Some(server) = self.server.upgrade() else { return Ok(()) };
         let wanted = if server.spec.is_remote { &[List::Tools][..] } else { &List::ALL };
         for list in wanted.iter().filter(|list| ready.handshake.offers(list.capability())) {
-            let deadline = tokio::time::timeout(
-                server.spec.settings.start_timeout(),
-                self.know_list(ready, *list),
-            );
+            let deadline =
+                timeout(server.spec.settings.start_timeout(), self.know_list(ready, *list));
             // A server that is slow to list, or refuses to, may still take calls.
             if let Ok(Err(failure @ (Failure::NeedsAuthorization(_) | Failure::Ended { .. }))) =
                 deadline.await

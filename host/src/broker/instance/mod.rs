@@ -9,6 +9,7 @@ mod list_cache;
 mod lists;
 mod shelves;
 mod subscriptions;
+mod tasks;
 mod unaddressed;
 
 use std::sync::{Arc, Weak};
@@ -25,6 +26,7 @@ pub use list_cache::Facts;
 use list_cache::ListCache;
 use shelves::Shelves;
 use subscriptions::Subscriptions;
+use tasks::Tasks;
 
 use super::pool::Owner;
 use super::{Server, Session};
@@ -40,6 +42,7 @@ pub struct Instance {
     pub plan: Plan,
     pub audience: Audience,
     pub followers: Followers,
+    pub tasks: Tasks,
     server: Weak<Server>,
     owner: Mutex<(Owner, Weak<Session>)>,
     /// What the server was told that its client can do.
@@ -100,6 +103,7 @@ impl Instance {
             plan,
             audience: Audience::default(),
             followers: Followers::default(),
+            tasks: Tasks::default(),
             server: Arc::downgrade(server),
             owner: Mutex::new((owner, session.map_or_else(Weak::new, Arc::downgrade))),
             declared,

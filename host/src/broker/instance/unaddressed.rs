@@ -20,9 +20,17 @@ impl Observer for Instance {
                 .iter()
                 .for_each(|it| it.withdraw_ask(connection.number(), id));
         }
+        if let Some(follower) = self.tasks.follower(&notification.params) {
+            follower.upgrade().inspect(|it| it.pass_on(&notification, it.standalone()));
+            return;
+        }
         let Some(notification) = self.followers.deliver(notification) else { return };
         // Progress that neither a call nor a task claims is simply late.
         if notification.method == method::PROGRESS {
+            return;
+        }
+        // Only the client that was sent to a URL may hear of the visit's end.
+        if notification.method == method::ELICITATION_COMPLETE && self.session().is_none() {
             return;
         }
         let event = self.hand_to_call(connection, CallEvent::Notification(notification));
@@ -40,7 +48,11 @@ impl Observer for Instance {
 
     fn asked(&self, connection: &Connection, ask: Ask) {
         let Some(ask) = self.screen(ask) else { return };
-        if let Some(session) = self.followers.of_task_in(&ask.request.params) {
+        if let Some(follower) = self.tasks.follower(&ask.request.params) {
+            let Some(session) = follower.upgrade() else {
+                return ask.refuse(code::UNAVAILABLE, "the task's client has gone");
+            };
+            self.followers.note_elicitation(&session, &ask.request.params);
             return session.ask_for_server(ask, session.standalone());
         }
         // Clients must have been moved before the one that is asked can call again.
