@@ -208,6 +208,7 @@ async fn a_login_that_nobody_finishes_times_out_and_a_later_call_starts_another(
     let mut bridge =
         Bridge::spawn(connect(&home, &provider.mcp_url(), &["--auth-timeout", "0.2"])).modern();
     assert_mentions(error(&bridge.echo().await, NEEDS_LOGIN), &["--auth-timeout"]);
+    bridge.login_url(0).await;
     let begun = bridge.login_urls().len();
     bridge.begin_echo().await;
     bridge.login_url(begun).await;

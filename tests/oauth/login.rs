@@ -97,7 +97,7 @@ async fn a_health_check_notices_that_a_server_has_begun_to_want_a_login() {
 #[tokio::test]
 async fn an_uninstalled_server_is_not_refreshed_and_keeps_its_login() {
     let provider = Provider::start().await;
-    provider.state().lifetime = 1;
+    provider.announce_short_lives(usize::MAX, 1);
     let host = managed(&provider).await;
     log_in(&host).await;
     host.cli(&["server", "uninstall", "notes"]).await.success();
@@ -107,7 +107,7 @@ async fn an_uninstalled_server_is_not_refreshed_and_keeps_its_login() {
         provider.refreshes().len() == before
     })
     .await;
-    provider.state().lifetime = 3600;
+    provider.state().reshape = None;
     assert_mentions(host.cli(&["server", "install", "notes"]).await.success(), &["running"]);
 }
 

@@ -12,3 +12,4 @@ mod plugins;
 mod provider; // A scriptable provider, with a server that it protects.
 mod quirks; // Real providers' departures from the specifications.
 mod refresh;
+mod standards; // Clauses of the RFCs that the conformance suite leaves out.

@@ -45,7 +45,12 @@ async fn a_plugin_trades_a_signed_jwt_for_headers_that_expire() {
     assert!(server.seen()[0].header("x-session").is_some(), "no 401 was needed");
     eventually("the session is renewed", async || vendor.asked("/session").len() == 2).await;
     let client = host.client("notes").connect(Wire::Http).await;
-    assert_works(&client).await;
+    eventually("the new session is used", async || {
+        assert_works(&client).await;
+        let new = sessions.lock().unwrap()[1].clone();
+        server.seen().iter().any(|seen| seen.header("x-session") == Some(&new))
+    })
+    .await;
     sessions.lock().unwrap().fill("ended".into());
     assert_works(&client).await;
     assert_eq!(vendor.asked("/session").len(), 3);

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -67,7 +68,6 @@ pub struct State {
     /// Every token that was ever given out.
     pub issued: Vec<String>,
     pub reuses: usize,
-    pub refusals: usize,
     asked: Vec<Asked>,
     codes: HashMap<String, Params>,
     access: HashMap<String, (String, Instant)>,
@@ -130,6 +130,18 @@ impl Provider {
         self.server.seen().last().and_then(bearer)
     }
 
+    /// Says that the next `count` tokens last `seconds`. The server takes them for longer, so that
+    /// a slow machine does not turn a renewal into a refusal.
+    pub fn announce_short_lives(&self, count: usize, seconds: u64) {
+        let told = AtomicUsize::new(0);
+        self.state().reshape = Some(Box::new(move |status, mut tokens| {
+            if told.fetch_add(1, Ordering::Relaxed) < count {
+                tokens["expires_in"] = json!(seconds);
+            }
+            reply(status, &tokens)
+        }));
+    }
+
     pub fn end_access_tokens(&self) {
         self.state().access.clear();
     }
@@ -165,7 +177,6 @@ impl State {
             Some(_) => (403, format!(r#", error="insufficient_scope", scope="{needed}""#)),
             None => (401, String::new()),
         };
-        self.refusals += 1;
         let challenge =
             format!(r#"Bearer resource_metadata="{}"{detail}"#, self.resource_metadata_url);
         let response = Response::builder().status(status).header("www-authenticate", challenge);

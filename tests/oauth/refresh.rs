@@ -38,25 +38,24 @@ async fn a_hundred_calls_on_a_token_past_its_time_cause_one_refresh() {
     let provider = Provider::start().await;
     let (host, client) = logged_in(&provider, json!({})).await;
     let url = begin(&host).await;
-    provider.state().lifetime = 2;
+    provider.announce_short_lives(1, 5);
     let gate = provider.answers_tokens.clone();
     provider.state().answer = Some(Box::new(move |asked| {
         gate.send_replace(!asked.is_refresh());
         None
     }));
     complete(&url).await;
-    provider.state().lifetime = 3600;
-    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
-
-    let refusals = provider.state().refusals;
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
     call_while_refreshing(&provider, &client).await;
-    assert_eq!(provider.state().refusals, refusals, "the old token was not sent");
+    let newest = provider.state().issued.iter().nth_back(1).cloned();
+    let mut calls = provider.server.seen().into_iter().filter(|it| it.rpc_method == "tools/call");
+    assert!(calls.all(|call| bearer(&call) == newest), "the old token was not sent");
 }
 
 #[tokio::test]
 async fn tokens_are_refreshed_with_no_call_to_prompt_it() {
     let provider = Provider::start().await;
-    provider.state().lifetime = 2;
+    provider.announce_short_lives(2, 1);
     let (host, client) = logged_in(&provider, json!({})).await;
     eventually("there were two refreshes", async || provider.refreshes().len() >= 2).await;
     assert_works(&client).await;
@@ -68,11 +67,17 @@ async fn tokens_are_refreshed_with_no_call_to_prompt_it() {
 async fn a_401_gets_one_refresh_and_one_retry() {
     let provider = Provider::start().await;
     let (host, client) = logged_in(&provider, json!({})).await;
+    // Otherwise the request for its event stream might be the one to get the refresh.
+    eventually("the session's stream is open", async || {
+        provider.server.seen().iter().any(|seen| seen.method == "GET" && bearer(seen).is_some())
+    })
+    .await;
+    assert_works(&client).await;
     provider.state().refuses_all = true;
     let calls =
         || provider.server.seen().iter().filter(|seen| seen.rpc_method == "tools/call").count();
     assert_mentions(error(&echo(&client).await, NEEDS_LOGIN), &["server authorize notes"]);
-    assert_eq!((provider.refreshes().len(), calls()), (1, 2));
+    assert_eq!((provider.refreshes().len(), calls()), (1, 1 + 2));
     error(&echo(&client).await, NEEDS_LOGIN);
     assert_eq!(provider.refreshes().len(), 1);
     assert_eq!(login(&host).await["state"], "expired");

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use oauth2::basic::{BasicClient, BasicErrorResponse, BasicTokenResponse};
+use oauth2::basic::{BasicClient, BasicErrorResponse, BasicTokenResponse, BasicTokenType};
 use oauth2::{AccessToken, AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId};
 use oauth2::{ClientSecret, CsrfToken, EndpointNotSet, EndpointSet, ErrorResponse, HttpRequest};
 use oauth2::{HttpResponse, PkceCodeChallenge, PkceCodeVerifier, RefreshToken, RequestTokenError};
@@ -252,6 +252,15 @@ fn tokens(
     reply: Result<BasicTokenResponse, RequestTokenError<Rejection, BasicErrorResponse>>,
 ) -> Result<Tokens, Rejection> {
     let reply = reply.map_err(rejection)?;
+    // RFC 6749, section 7.1.
+    if *reply.token_type() != BasicTokenType::Bearer {
+        let problem = format!(
+            "its provider gave a token of the type `{:.20}`; set the client up there for bearer \
+             tokens",
+            reply.token_type().as_ref()
+        );
+        return Err(Failure::Refused(problem).into());
+    }
     let tokens = Tokens {
         access: reply.access_token().secret().clone(),
         refresh: reply.refresh_token().map(|token| token.secret().clone()),

@@ -40,7 +40,10 @@ pub fn choose(server: &Server, provider: &Provider, applicant: &Applicant) -> Re
     if metadata.client_id_metadata_document_supported == Some(true)
         && let Some(url) = url_or(&settings.client_metadata_url, applicant.metadata_url.clone())
     {
-        return Ok(known(url, None));
+        // The host's own document names no key.
+        let is_public = Some(&url) == applicant.metadata_url.as_ref();
+        let client = known(url, None);
+        return Ok(if is_public { Client { auth: ClientAuth::None, ..client } } else { client });
     }
 
     let Some(endpoint) = &metadata.registration_endpoint else {
@@ -60,8 +63,7 @@ fn application(
     settings: &Settings,
     redirect_uri: &str,
 ) -> Value {
-    let offered = &metadata.token_endpoint_auth_methods_supported;
-    let method = [NONE, BASIC, POST].into_iter().find(|method| lists(offered, method));
+    let method = [NONE, BASIC, POST].into_iter().find(|method| metadata.takes(method));
     let is_local = Location::parse(redirect_uri).is_some_and(|uri| uri.is_loopback());
     let mut application = json!({
         "client_name": "mcpbay",
@@ -131,14 +133,22 @@ fn register(
 }
 
 fn client_auth(named: Option<&str>, has_secret: bool, metadata: &IssuerMetadata) -> ClientAuth {
-    let offered = &metadata.token_endpoint_auth_methods_supported;
-    // RFC 8414 makes Basic the default of a provider that lists nothing.
-    let offer = [BASIC, POST, NONE].into_iter().find(|method| lists(offered, method));
+    let offer = [BASIC, POST, NONE].into_iter().find(|method| metadata.takes(method));
     match named.or(offer).unwrap_or(BASIC) {
         JWT => ClientAuth::PrivateKeyJwt,
         BASIC if has_secret => ClientAuth::SecretBasic,
         POST if has_secret => ClientAuth::SecretPost,
         _ => ClientAuth::None,
+    }
+}
+
+impl IssuerMetadata {
+    /// RFC 8414 makes Basic the default of a document that lists no method.
+    fn takes(&self, method: &str) -> bool {
+        match &self.token_endpoint_auth_methods_supported {
+            None => method == BASIC && !self.is_guessed,
+            offered => lists(offered, method),
+        }
     }
 }
 

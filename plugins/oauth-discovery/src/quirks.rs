@@ -9,6 +9,8 @@ use crate::metadata::{IssuerMetadata, lists};
 
 /// GitHub's and Slack's words for `invalid_grant`.
 const DEAD_GRANT: &[&str] = &["bad_refresh_token", "invalid_refresh_token", "token_revoked"];
+/// The types of token that do not work as bearer tokens.
+const NEED_A_PROOF: &[&str] = &["dpop", "mac", "pop"];
 /// Errors that say nothing about the grant; all but the first two are Slack's.
 const PASSING: &[&str] = &[
     "server_error",
@@ -65,7 +67,10 @@ pub fn standard_token_response(response: Response) -> Response {
     if response.is_success() && reply.contains_key("access_token") {
         status = 200;
         // Slack says `user` or `bot`, and some say nothing.
-        reply.insert("token_type".into(), "Bearer".into());
+        let kind = reply.get("token_type").and_then(Value::as_str).unwrap_or_default();
+        if !NEED_A_PROOF.contains(&&*kind.to_ascii_lowercase()) {
+            reply.insert("token_type".into(), "Bearer".into());
+        }
         let lifetime = reply.remove("expires_in").and_then(|lifetime| {
             lifetime.as_f64().or_else(|| lifetime.as_str()?.parse().ok()).filter(|s| *s > 0.0)
         });
