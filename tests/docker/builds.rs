@@ -70,7 +70,8 @@ async fn a_build_uses_the_companys_settings_and_keeps_no_secret() {
     );
 
     let secrets = [&*company.token, &company.proxy_password, &key, &argument];
-    assert_eq!(Holdings::of(&host, &engine).stages(), [""; 0]);
+    eventually("the stages are gone", async || Holdings::of(&host, &engine).stages().is_empty())
+        .await;
     assert_eq!(dockerfiles(&host).len(), 2);
     for name in ["named", "linked"] {
         assert_eq!(version(&connect(&host, name).await).await, "1.0.0");
@@ -118,6 +119,7 @@ async fn an_install_is_locked_until_it_is_upgraded_and_stays_until_it_is_purged(
     assert_eq!(shell(&connect(&host, "probe").await, "cat ~/note").await, "kept");
     host.cli(&["server", "purge", "probe", "--data"]).await.success();
     assert_eq!([held.containers(), held.images(), held.volumes()].concat(), [""; 0]);
+    assert_eq!(held.anchors(), [""; 0]);
 }
 
 #[tokio::test]
@@ -157,10 +159,11 @@ async fn a_failed_build_says_why_and_leaves_nothing() {
     assert_mentions(&failure(&host, "base").await, &["`baseImage` must name an image"]);
     assert_mentions(&failure(&host, "variant").await, &["`variant` cannot run `npx`"]);
     let held = Holdings::of(&host, &engine);
-    assert_eq!(
-        [held.containers(), held.stages(), held.images(), dockerfiles(&host)].concat(),
-        [""; 0]
-    );
+    assert_eq!([held.images(), held.anchors(), dockerfiles(&host)].concat(), [""; 0]);
+    eventually("nothing of the builds is left", async || {
+        held.containers().is_empty() && held.stages().is_empty()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -116,6 +116,11 @@ impl Holdings {
         self.engine.inspect(id)
     }
 
+    /// The containers that keep images, and never run.
+    pub fn anchors(&self) -> Vec<String> {
+        self.list(&["ps", "--all"], &format!("label=mcpbay.anchor={}", self.owner))
+    }
+
     pub fn volumes(&self) -> Vec<String> {
         self.labelled(&["volume", "ls"])
     }

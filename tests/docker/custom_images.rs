@@ -82,7 +82,8 @@ async fn the_streams_carry_large_and_parallel_calls_and_the_last_words() {
     let message = fatal(&client, "crash", json!({"text": "out of luck"})).await;
     assert_mentions(&message, &["status 7", "out of luck"]);
     assert_echoes(&client).await;
-    assert_eq!(Holdings::of(&host, &engine).containers().len(), 1);
+    let held = Holdings::of(&host, &engine);
+    eventually("the first container is gone", async || held.containers().len() == 1).await;
 }
 
 #[tokio::test]
@@ -100,7 +101,9 @@ async fn a_sleeping_server_has_no_container_and_many_first_calls_start_one() {
     assert_eq!(held.containers(), [""; 0]);
     let answers = join_all((0..100).map(|_| client.json("whoami", json!({})))).await;
     assert!(answers.iter().all(|answer| answer["instance"] == answers[0]["instance"]));
-    assert_eq!(host.server_logs("notes").await.matches("fixture started").count(), 2);
+    let starts = async || host.server_logs("notes").await.matches("fixture started").count();
+    eventually("the second start is logged", async || starts().await > 1).await;
+    assert_eq!(starts().await, 2);
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::bed::{Daemon, Engine, images};
 use crate::certificates;
 use crate::common::{
-    Holdings, add, assert_echoes, assert_mentions, built, connect, failure, probe,
+    Holdings, add, assert_echoes, assert_mentions, built, connect, failure, image_of, probe,
 };
 
 #[tokio::test]
@@ -63,6 +63,23 @@ async fn a_host_that_starts_before_its_engine_serves_once_that_is_up() {
     eventually("it is tried again", async || host.server("notes").await["status"] != "failed")
         .await;
     assert_echoes(&connect(&host, "notes").await).await;
+}
+
+#[tokio::test]
+async fn pruning_the_engines_images_spares_a_server_that_is_not_running() {
+    let daemon = Daemon::apart();
+    let engine = daemon.engine();
+    let entry = json!({"image": images::fixture(&engine, &[])});
+    let mut host = engine.host().servers(json!({"notes": entry})).start().await;
+    let (held, locked) = (Holdings::of(&host, &engine), image_of(&host, "notes").await);
+    let spare_anchors = "system prune --all --filter label!=mcpbay.anchor";
+    for pruning in ["image prune --all", spare_anchors, "container prune"] {
+        host.stop().await;
+        engine.docker(&Vec::from_iter(pruning.split(' ').chain(["--force"])));
+        host.restart().await;
+        assert_echoes(&connect(&host, "notes").await).await;
+        assert_eq!((held.images(), held.anchors().len()), (vec![locked.clone()], 1));
+    }
 }
 
 #[tokio::test]

@@ -21,6 +21,10 @@ async fn the_memory_limit_ends_a_server_which_then_comes_back() {
     let message = fatal(&client, "allocate", json!({"mebibytes": 300})).await;
     assert_mentions(&message, &["memory limit of 100 MB", "limits.memory"]);
     assert_eq!(shell(&client, "echo there").await, "there");
+
+    // This is all that an engine shows when it has missed the kernel's event.
+    let message = fatal(&client, "run", json!({"command": "kill -9 $PPID"})).await;
+    assert_mentions(&message, &["signal 9", "probably", "limits.memory"]);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use bollard::query_parameters::{RemoveImageOptions, TagImageOptions};
 use super::engine::{Answer, Engine};
 use super::names::write_record;
 use super::user::User;
-use super::{build, container, pull};
+use super::{anchor, build, container, pull};
 use crate::plugin::launch::Build;
 use crate::runtime::{Install, Job, Limits, Recipe};
 
@@ -36,7 +36,7 @@ pub async fn build(
         recipe.locate(&plan.folder, &output, install).await?;
         install.locked = true;
     }
-    Ok(())
+    keep(engine, job.server, install).await
 }
 
 /// Takes the engine's image of that name, or pulls it.
@@ -58,19 +58,26 @@ pub async fn fetch(engine: &Engine, job: Job<'_>, name: &str, install: &mut Inst
             pulled
         }
     };
-    let tag = TagImageOptions { repo: Some(repository), tag: Some(install.id.clone()) };
-    engine.api.tag_image(id(&image), Some(tag)).await.or_say("cannot tag its image")?;
-
     let digest = image.repo_digests.iter().flatten().find_map(|name| name.split_once('@'));
     let version = digest.map_or(id(&image), |(_, digest)| digest);
     install.versions = vec![(name.to_owned(), version.to_owned())];
     (install.image, install.locked) = (image.id, true);
-    Ok(())
+    keep(engine, job.server, install).await
+}
+
+/// Gives the install's image our tag and an anchor.
+pub async fn keep(engine: &Engine, server: &str, install: &Install) -> Result<()> {
+    let image = install.image.as_deref().context("it has no image; install it again")?;
+    let repo = Some(engine.names.repository(server));
+    let tag = TagImageOptions { repo, tag: Some(install.id.clone()) };
+    engine.api.tag_image(image, Some(tag)).await.or_say("cannot tag its image")?;
+    anchor::cast(engine, server, &install.id, image).await
 }
 
 /// Deletes an install's record and our tag, and with that a built image. A pulled image goes too
 /// once nothing else names it; one that the engine had before is not ours to delete.
 pub async fn remove(engine: &Engine, server: &str, install: &str) -> Result<()> {
+    anchor::lift(engine, server, install).await?;
     let tag = engine.names.tag(server, install);
     if let Some(image) = pull::find(engine, &tag).await? {
         let untag = RemoveImageOptions { force: true, ..Default::default() };

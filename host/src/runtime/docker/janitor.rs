@@ -136,6 +136,13 @@ pub async fn stop(api: &bollard::Docker, container: &str) -> Result<(), Error> {
     api.stop_container(container, Some(options)).await.if_found().map(drop)
 }
 
+/// Kills a container if it runs, and returns when it is gone.
+pub async fn remove(api: &bollard::Docker, container: &str) -> Result<(), Error> {
+    // `v` takes the nameless volumes that an image declares, and leaves ours.
+    let options = RemoveContainerOptions { force: true, v: true, link: false };
+    until_gone(|| api.remove_container(container, Some(options.clone()))).await
+}
+
 /// Repeats a removal that conflicts with another, which may be a sweep's, the warden's or the
 /// builder's. The engine refuses at once while that one is under way, and lets go of a
 /// container's volumes only after it has left the lists.
@@ -172,9 +179,7 @@ async fn remove_containers(
     let removals = found.into_iter().filter_map(|found| found.id).map(async |id| {
         // If this fails, the removal kills it.
         stop(api, &id).await.ok();
-        // `v` takes the nameless volumes that an image declares, and leaves ours.
-        let options = RemoveContainerOptions { force: true, v: true, link: false };
-        until_gone(|| api.remove_container(&id, Some(options.clone()))).await
+        remove(api, &id).await
     });
     join_all(removals).await.into_iter().collect()
 }

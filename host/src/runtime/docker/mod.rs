@@ -7,6 +7,7 @@ mod names;
 pub(super) mod warden;
 
 // Installing.
+mod anchor;
 mod build;
 mod context;
 mod credentials;
@@ -147,8 +148,13 @@ impl Backend for Docker {
 
     async fn holds(&self, server: &str, install: &Install) -> Result<bool> {
         let engine = self.engine_for(server).await?;
-        let tagged = pull::find(engine, &engine.names.tag(server, &install.id)).await?;
-        Ok(tagged.is_some_and(|image| image.id == install.image))
+        // Pruning may have taken our tag, or the anchor, and left the image.
+        let Some(image) = &install.image else { return Ok(false) };
+        let is_there = pull::find(engine, image).await?.is_some();
+        if is_there {
+            images::keep(engine, server, install).await?;
+        }
+        Ok(is_there)
     }
 
     async fn install(

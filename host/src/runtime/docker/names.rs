@@ -19,6 +19,8 @@ pub const HOST_LABEL: &str = "mcpbay.host";
 pub const RUN_LABEL: &str = "mcpbay.run";
 /// Which [`Hold`](super::janitor::Hold) of that run keeps them.
 pub const HOLD_LABEL: &str = "mcpbay.hold";
+/// On [anchors](super::anchor): the data folder's id.
+pub const ANCHOR_LABEL: &str = "mcpbay.anchor";
 /// On volumes.
 pub const SERVER_LABEL: &str = "mcpbay.server";
 pub const TEAM_LABEL: &str = "mcpbay.team";
@@ -46,6 +48,10 @@ impl Names {
 
     pub fn tag(&self, server: &str, install: &str) -> String {
         format!("{}:{install}", self.repository(server))
+    }
+
+    pub fn anchor(&self, server: &str, install: &str) -> String {
+        format!("mcpbay-{}.{}.{install}.anchor", self.owner, safe_name(server))
     }
 
     /// The team's home volume, or the one that the server's `mounts` call `name`.

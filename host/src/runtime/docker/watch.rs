@@ -94,6 +94,11 @@ impl Watch {
             _ if oom_killed == Some(true) && self.limits.memory.is_some() => {
                 return self.limits.exceeded(Limit::Memory);
             }
+            // The engine learns of that in an event of its own, which may come later or never.
+            137 if self.limits.memory.is_some() => {
+                let cause = self.limits.exceeded(Limit::Memory);
+                return Exit(format!("exited with status 137 (signal 9): it probably {cause}"));
+            }
             // The container's first process reports a signal as a shell would.
             129..=159 => format!("exited with status {status} (signal {})", status - 128),
             _ => format!("exited with status {status}"),

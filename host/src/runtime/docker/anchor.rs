@@ -1,0 +1,35 @@
+//! Keeps an install's image from `docker image prune --all`, which takes every image without a
+//! container, and so those of sleeping servers. An anchor is a container that never starts.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use bollard::errors::Error;
+use bollard::models::{ContainerCreateBody, HostConfig};
+use bollard::query_parameters::CreateContainerOptions;
+
+use super::engine::{Answer, Engine};
+use super::janitor;
+use super::names::ANCHOR_LABEL;
+
+/// Makes the install's anchor unless it is there.
+pub async fn cast(engine: &Engine, server: &str, install: &str, image: &str) -> Result<()> {
+    let name = Some(engine.names.anchor(server, install));
+    let body = ContainerCreateBody {
+        image: Some(image.to_owned()),
+        entrypoint: Some(vec!["never-started".into()]),
+        labels: Some(HashMap::from([(ANCHOR_LABEL.into(), engine.names.owner.clone())])),
+        host_config: Some(HostConfig { network_mode: Some("none".into()), ..Default::default() }),
+        ..Default::default()
+    };
+    let options = CreateContainerOptions { name, ..Default::default() };
+    match engine.api.create_container(Some(options), body).await {
+        Err(Error::DockerResponseServerError { status_code: 409, .. }) => Ok(()),
+        created => created.map(drop).or_say("cannot make the container that keeps its image"),
+    }
+}
+
+pub async fn lift(engine: &Engine, server: &str, install: &str) -> Result<()> {
+    let removed = janitor::remove(&engine.api, &engine.names.anchor(server, install)).await;
+    removed.or_say("cannot remove the container that keeps its image")
+}
