@@ -108,8 +108,11 @@ async fn calls_go_on_when_the_log_cannot_be_written_and_the_loss_shows() {
     fs::remove_file(&file).and_then(|()| fs::create_dir(&file)).unwrap();
     let client = host.client("notes").connect(Wire::Modern).await;
     assert_works(&client).await;
-    assert_mentions(&metrics(&host).await, &["mcpbay_audit_lost_total 1\n"]);
-    assert_mentions(&host.output(), &["audit entries are being lost"]);
+    eventually("the loss shows", async || {
+        metrics(&host).await.contains("mcpbay_audit_lost_total 1\n")
+            && host.output().contains("audit entries are being lost")
+    })
+    .await;
 
     fs::remove_dir(&file).unwrap();
     assert_works(&client).await;

@@ -16,8 +16,11 @@ async fn set_secret(host: &Host, value: &str, owner: &[&str]) {
     host.api_text("/servers/notes?wait=true").await;
 }
 
+/// Null while a change of the secret has yet to reach the server.
 async fn token(client: &Client) -> Value {
-    client.json("env", json!({})).await["TOKEN"].clone()
+    let response = client.call("env", json!({})).await;
+    let variables = response["result"]["content"][0]["text"].as_str().unwrap_or("{}");
+    variables.parse::<Value>().unwrap()["TOKEN"].take()
 }
 
 #[tokio::test]
@@ -72,7 +75,7 @@ async fn each_team_has_its_own_secret_and_a_change_spares_the_others() {
     let blue = Key::create(&host, "blue", &[]).await.to(&host).connect(Wire::Modern).await;
 
     set_secret(&host, "secret-of-red", &["--team", "red"]).await;
-    assert_eq!(token(&red).await, "secret-of-red");
+    eventually("red has its value", async || token(&red).await == "secret-of-red").await;
     assert_mentions(error(&echo(&blue, "").await, -31003), &["secret set TOKEN --team blue"]);
 
     assert_eq!(red.text("count", json!({})).await, "1");
