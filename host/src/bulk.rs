@@ -10,6 +10,7 @@ pub fn work<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     let has_other_threads =
         || Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
     if bytes >= LARGE_BYTES && has_other_threads() {
+        crate::heap::trim_soon();
         tokio::task::block_in_place(work)
     } else {
         work()

@@ -9,8 +9,7 @@ use mimalloc::MiMalloc;
 const LARGEST_SMALL_BLOCK: usize = 16 << 10;
 
 /// Messages of a megabyte or two reuse the heap; larger ones get pages that go with them.
-#[cfg(target_env = "gnu")]
-const OWN_PAGES_FROM: libc::c_int = 5 << 19;
+const OWN_PAGES_FROM: usize = 5 << 19;
 #[cfg(target_env = "gnu")]
 const KEPT_WHILE_BUSY: libc::c_int = 32 << 20;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -27,7 +26,11 @@ fn is_small(size: usize) -> bool {
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         unsafe {
-            if is_small(layout.size()) { MiMalloc.alloc(layout) } else { System.alloc(layout) }
+            if is_small(layout.size()) {
+                MiMalloc.alloc(layout)
+            } else {
+                in_huge_pages(System.alloc(layout), layout.size())
+            }
         }
     }
 
@@ -55,7 +58,7 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             match (is_small(layout.size()), is_small(size)) {
                 (true, true) => MiMalloc.realloc(block, layout, size),
-                (false, false) => System.realloc(block, layout, size),
+                (false, false) => in_huge_pages(System.realloc(block, layout, size), size),
                 _ => {
                     let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                     if !moved.is_null() {
@@ -69,12 +72,32 @@ unsafe impl GlobalAlloc for Heap {
     }
 }
 
+/// Faulting in a large message's pages one by one takes longer than all other work on it.
+fn in_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
+    #[cfg(target_os = "linux")]
+    if size >= OWN_PAGES_FROM && !block.is_null() {
+        let offset = block.addr() % rustix::param::page_size();
+        // SAFETY: this advice changes no byte, and may be refused.
+        unsafe {
+            libc::madvise(block.wrapping_sub(offset).cast(), offset + size, libc::MADV_HUGEPAGE)
+        };
+    }
+    block
+}
+
+/// mimalloc keeps huge pages from its own blocks by a switch for the whole process, which servers
+/// would inherit too. Once it has started, it stays off them without.
+pub fn allow_huge_pages() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
+}
+
 /// Left alone, glibc keeps the most that it ever held.
 pub fn configure() {
     // SAFETY: these only set thresholds, and may be called at any time.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, OWN_PAGES_FROM);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, OWN_PAGES_FROM as libc::c_int);
         libc::mallopt(libc::M_TRIM_THRESHOLD, KEPT_WHILE_BUSY);
     }
 }

@@ -20,7 +20,8 @@ pub trait Memory: Send + Sync {
 /// It is only a cache: a blob that cannot be read is learned again.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Knowledge {
-    pub dialect: Dialect,
+    /// A copy of the recollection's own, made to be saved.
+    dialect: Dialect,
     /// The teams for which the server has asked a client something that named no call.
     pub interactive: BTreeSet<String>,
     /// About each team's shared processes.
@@ -28,6 +29,8 @@ pub struct Knowledge {
 }
 
 pub struct Recollection {
+    /// Handshakes keep it up to date, and it is saved with whatever is learned next.
+    pub dialect: Arc<Mutex<Dialect>>,
     memory: Option<Arc<dyn Memory>>,
     known: Arc<Mutex<Knowledge>>,
     /// What was last saved. Its lock keeps saves in order.
@@ -40,6 +43,7 @@ impl Recollection {
         let known: Knowledge =
             blob.and_then(|blob| serde_json::from_slice(&blob).ok()).unwrap_or_default();
         Self {
+            dialect: Arc::new(Mutex::new(known.dialect.clone())),
             memory,
             saved: Arc::new(Mutex::new(known.clone())),
             known: Arc::new(Mutex::new(known)),
@@ -52,11 +56,17 @@ impl Recollection {
 
     pub fn learn(&self, learn: impl FnOnce(&mut Knowledge)) {
         learn(&mut self.known.lock());
+        self.save();
+    }
+
+    pub fn save(&self) {
         let Some(memory) = self.memory.clone() else { return };
         let (known, saved) = (self.known.clone(), self.saved.clone());
+        let dialect = self.dialect.clone();
         tokio::task::spawn_blocking(move || {
             let mut saved = saved.lock();
-            let newest = known.lock().clone();
+            let dialect = dialect.lock().clone();
+            let newest = Knowledge { dialect, ..known.lock().clone() };
             if newest != *saved
                 && let Ok(blob) = serde_json::to_vec(&newest)
             {

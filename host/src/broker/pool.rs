@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::instance::{Bound, Instance};
 use super::{Caller, Server, Session};
@@ -43,6 +43,8 @@ struct Seat {
 #[derive(Default)]
 pub struct Pool {
     seats: HashMap<Seat, Arc<Instance>>,
+    /// Sessions that would have a process of their own, had their team not had all that it may.
+    crowded_out: HashSet<u64>,
     /// On their way out, which a stop must wait for.
     leaving: Vec<Arc<Instance>>,
     is_stopped: bool,
@@ -83,7 +85,8 @@ impl Server {
             let instance = match self.instance_at(&seat, Some(client)) {
                 // Sharing works for all but the server's questions, which beats not working.
                 Err(Failure::OverLimit(_)) if self.sharing() == Sharing::Auto => {
-                    self.instance_at(&Seat { owner: Owner::Team, ..seat.clone() }, Some(client))?
+                    self.crowd_out(client)?;
+                    continue;
                 }
                 found => found?,
             };
@@ -103,14 +106,21 @@ impl Server {
         }
     }
 
+    fn crowd_out(self: &Arc<Self>, client: &Client) -> Result<(), Failure> {
+        let mut pool = self.pool.lock();
+        let session = client.session.filter(|it| it.claim(self)).ok_or_else(Failure::stopped)?;
+        pool.crowded_out.insert(session.number);
+        Ok(())
+    }
+
     /// Says whether `failure` shows that a modern server has no legacy era, and remembers it.
     fn note_refusal(&self, seat: &Seat, failure: &Failure) -> bool {
         let is_refusal = seat.plan == Plan::Legacy
-            && self.dialect.lock().era == Some(Era::Modern)
+            && self.recollection.dialect.lock().era == Some(Era::Modern)
             && matches!(failure, Failure::Refused { status: None | Some(400 | 404 | 405), .. });
         if is_refusal {
-            self.dialect.lock().refuses_legacy = true;
-            self.recollection.learn(|known| known.dialect.refuses_legacy = true);
+            self.recollection.dialect.lock().refuses_legacy = true;
+            self.recollection.save();
             self.vacate(|other| other == seat);
         }
         is_refusal
@@ -143,7 +153,7 @@ impl Server {
 
     fn seat_of(&self, client: &Client) -> Seat {
         let (is_modern, refuses_legacy) = {
-            let dialect = self.dialect.lock();
+            let dialect = self.recollection.dialect.lock();
             (dialect.era == Some(Era::Modern), dialect.refuses_legacy)
         };
         let needs_second = is_modern && client.era() == Era::Legacy && !refuses_legacy;
@@ -152,6 +162,9 @@ impl Server {
             (needs_second || !is_modern)
                 && self.recollection.read(|known| known.interactive.contains(&**team))
                 && client.capabilities.object().is_some_and(|it| capabilities::is_interactive(&it))
+                && client
+                    .session
+                    .is_none_or(|it| !self.pool.lock().crowded_out.contains(&it.number))
         };
         let owner = match self.sharing() {
             Sharing::Auto if may_be_asked() => client.alone(),
@@ -192,9 +205,8 @@ impl Server {
         seat: &Seat,
         client: Option<&Client>,
     ) -> Result<Arc<Instance>, Failure> {
-        let stopped = || Failure::Unavailable("it was stopped or replaced; try again".to_owned());
         match &*self.pool.lock() {
-            Pool { is_stopped: true, .. } => return Err(stopped()),
+            Pool { is_stopped: true, .. } => return Err(Failure::stopped()),
             Pool { seats, .. } => {
                 if let Some(instance) = seats.get(seat) {
                     return Ok(instance.clone());
@@ -216,7 +228,7 @@ impl Server {
         let mut pool = self.pool.lock();
         // A session that has ended would never release its process.
         if pool.is_stopped || session.is_some_and(|session| !session.claim(self)) {
-            return Err(stopped());
+            return Err(Failure::stopped());
         }
         Ok(pool.seats.entry(seat.clone()).or_insert(instance).clone())
     }
@@ -261,6 +273,7 @@ impl Server {
 
     /// Ends the processes of a session that has ended.
     pub(super) fn release(&self, session: u64) {
+        self.pool.lock().crowded_out.remove(&session);
         self.vacate(|seat| seat.owner == Owner::Session(session));
     }
 

@@ -13,7 +13,7 @@ use crate::definition::{DEFAULT_TEAM, Protocol, Settings, Sharing};
 use crate::policy::Pins;
 use crate::protocol::{Era, List};
 use crate::server_log::ServerLog;
-use crate::upstream::{Dialect, Failure, Phase, Plan, Provider, Tenant};
+use crate::upstream::{Failure, Phase, Plan, Provider, Tenant};
 
 pub struct ServerSpec {
     pub name: String,
@@ -29,7 +29,6 @@ pub struct ServerSpec {
 
 pub struct Server {
     pub(super) spec: ServerSpec,
-    pub(super) dialect: Arc<Mutex<Dialect>>,
     pub(super) recollection: Recollection,
     pub(super) pool: Mutex<Pool>,
     /// Absent while this version is only being tried.
@@ -51,13 +50,11 @@ impl Server {
     /// Starts nothing yet.
     pub fn new(spec: ServerSpec) -> Arc<Self> {
         let recollection = Recollection::new(spec.memory.clone());
-        let mut dialect = recollection.read(|known| known.dialect.clone());
         if spec.settings.protocol == Some(Protocol::Legacy) {
-            dialect.era = Some(Era::Legacy);
+            recollection.dialect.lock().era = Some(Era::Legacy);
         }
         Arc::new(Self {
             spec,
-            dialect: Arc::new(Mutex::new(dialect)),
             recollection,
             pool: Mutex::default(),
             route: OnceLock::new(),
@@ -118,7 +115,7 @@ impl Server {
         instance.know_lists(&ready).await?;
         if ready.handshake.era == Era::Modern
             && self.spec.memory.is_some()
-            && !self.dialect.lock().refuses_legacy
+            && !self.recollection.dialect.lock().refuses_legacy
         {
             self.learn_legacy_era(&instance.team).await;
         }

@@ -92,8 +92,17 @@ impl<'a> Scanner<'a> {
         self.peek() == Some(b'n') && self.skip_word(b"null").is_ok()
     }
 
-    /// It does not recurse, so no nesting can exhaust the stack.
     pub fn skip_value(&mut self) -> Result<(), Flaw> {
+        // A copy stays in registers.
+        let mut copy = Self { ..*self };
+        copy.walk_value()?;
+        (self.at, self.deepest) = (copy.at, copy.deepest);
+        Ok(())
+    }
+
+    /// It does not recurse, so no nesting can exhaust the stack.
+    #[inline(always)]
+    fn walk_value(&mut self) -> Result<(), Flaw> {
         let mut closers = SmallVec::<[u8; 32]>::new();
         loop {
             match self.peek().ok_or(self.flaw())? {
@@ -151,6 +160,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn skip_key_within(&mut self, closer: u8) -> Result<(), Flaw> {
         if closer == b'}' {
             self.expect(b'"')?;
@@ -187,6 +197,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(always)]
     fn skip_word(&mut self, word: &[u8]) -> Result<(), Flaw> {
         if !self.text[self.at..].starts_with(word) {
             return Err(self.flaw());
@@ -195,6 +206,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn skip_number(&mut self) -> Result<(), Flaw> {
         self.skip_one_of(b"-");
         if !self.skip_one_of(b"0") {
@@ -210,38 +222,43 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn skip_digits(&mut self) -> Result<(), Flaw> {
         let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
         if count == 0 { Err(self.flaw()) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
         let is_there = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|it| it == next));
-        self.at += usize::from(is_there);
-        is_there
+        is_there && self.step()
     }
 
     /// The next byte that is not white space.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
                 byte => return Some(byte),
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, byte: u8) -> bool {
-        let is_there = self.peek() == Some(byte);
-        self.at += usize::from(is_there);
-        is_there
+        self.peek() == Some(byte) && self.step()
     }
 
-    #[inline]
+    #[inline(always)]
+    fn step(&mut self) -> bool {
+        self.at += 1;
+        true
+    }
+
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Result<(), Flaw> {
         if self.take(byte) { Ok(()) } else { Err(self.flaw()) }
     }

@@ -31,6 +31,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn stopped() -> Self {
+        Self::Unavailable("it was stopped or replaced; try again".to_owned())
+    }
+
     /// The error for a client. A log is shared by all teams, so only `may_read_log` shows of it.
     pub fn to_error(&self, server: &str, may_read_log: bool) -> RpcError {
         let code = match self {

@@ -134,7 +134,7 @@ impl Upstream {
             match &*phases.borrow_and_update() {
                 Phase::Running(ready) if ready.connection.is_open() => return Ok(ready.clone()),
                 Phase::Failed(failure, _) => return Err(failure.clone()),
-                Phase::Stopped => return Err(stopped()),
+                Phase::Stopped => return Err(Failure::stopped()),
                 Phase::Asleep => continue,
                 Phase::Starting | Phase::Running(_) | Phase::Restarting(_) => {}
             }
@@ -337,7 +337,7 @@ impl Upstream {
                 let (connection, run) = (connection.clone(), run.clone());
                 tokio::spawn(async move {
                     let_calls_end(&connection, &run).await;
-                    connection.close(stopped());
+                    connection.close(Failure::stopped());
                 });
                 return ending;
             }
@@ -348,7 +348,7 @@ impl Upstream {
             Ending::Dismissed => connection.drain(DRAIN_TIME).await,
             Ending::Slept | Ending::Broke(_) => {}
         }
-        connection.close(stopped());
+        connection.close(Failure::stopped());
         connection.gone().await;
         ending
     }
@@ -424,10 +424,6 @@ impl Upstream {
 async fn let_calls_end(connection: &Connection, run: &CancellationToken) {
     run.run_until_cancelled(connection.drain(Duration::MAX)).await;
     connection.drain(DRAIN_TIME).await;
-}
-
-fn stopped() -> Failure {
-    Failure::Unavailable("it was stopped or replaced; try again".to_owned())
 }
 
 impl Drop for Hold {

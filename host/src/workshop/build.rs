@@ -94,7 +94,8 @@ impl PluginFile {
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {
-    plugin::read_file(file).map_err(|error| anyhow::anyhow!("cannot read {file:?}: {error}; check the path"))
+    plugin::read_file(file)
+        .map_err(|error| anyhow::anyhow!("cannot read {file:?}: {error}; check the path"))
 }
 
 fn installed<'a>(folder: &Path, chosen: Option<&'a str>) -> Result<&'a str> {

@@ -86,10 +86,8 @@ impl Instance {
             }
         }
         if self.owner() == Owner::Team {
-            let (facts, dialect) =
-                (self.cache.lock().facts(&ready.handshake), server.dialect.lock().clone());
+            let facts = self.cache.lock().facts(&ready.handshake);
             server.recollection.learn(|known| {
-                known.dialect = dialect;
                 known.facts.entry(self.team.to_string()).or_default().insert(self.plan, facts);
             });
         }

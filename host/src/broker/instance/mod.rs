@@ -80,7 +80,8 @@ impl Instance {
         let is_shared = owner == Owner::Team;
         let facts = server.recollection.read(|known| known.facts.get(&*team)?.get(&plan).cloned());
         let facts = facts.filter(|_| is_shared);
-        let is_second = plan == Plan::Legacy && server.dialect.lock().era != Some(Era::Legacy);
+        let is_second =
+            plan == Plan::Legacy && server.recollection.dialect.lock().era != Some(Era::Legacy);
         let is_watched = spec.is_remote && is_shared && !is_second;
         let declared = greeting.capabilities.object().unwrap_or_default();
         let upstream = UpstreamSpec {
@@ -88,7 +89,7 @@ impl Instance {
             provider: spec.provider.clone(),
             tenant,
             plan,
-            dialect: server.dialect.clone(),
+            dialect: server.recollection.dialect.clone(),
             greeting,
             log: spec.log.clone(),
             max_message_bytes: spec.max_message_bytes,
