@@ -1,5 +1,7 @@
 // The admin API, and the session that opens it. Paths are relative, for hosts behind a proxy.
 
+import { parseJson } from "./ui/text.js";
+
 const TOKEN = `mcpbay-csrf:${location.pathname}`;
 
 /** @typedef {Record<string, unknown>} Input */
@@ -53,7 +55,16 @@ export const request = (method, path, input, signal) => send(method, `api/v1${pa
 /** @type {(method: string) => (path: string, input?: Input) => Promise<any>} */
 const json = (method) => async (path, input) => (await request(method, path, input)).json();
 
-export const api = { get: json("GET"), post: json("POST"), put: json("PUT"), delete: json("DELETE") };
+/**
+ * For what may be sent back, and so must keep its long integers.
+ * @type {(path: string) => Promise<any>}
+ */
+const getExactly = async (path) => parseJson(await (await request("GET", path)).text(), "the host's reply");
+
+export const api = { get: json("GET"), getExactly, post: json("POST"), put: json("PUT"), delete: json("DELETE") };
 
 /** @param {string} id */
 export const serverPath = (id) => `/servers/${encodeURIComponent(id)}`;
+
+/** @param {string} name */
+export const pluginPath = (name) => `/plugins/${encodeURIComponent(name)}`;

@@ -9,6 +9,7 @@ interface Definition {
   image?: string;
   url?: string;
   teams?: string[];
+  filters?: (string | { plugin: string })[];
   pinTools?: boolean;
   toolPolicy?: { allow?: string[]; deny?: string[]; rename?: Record<string, string> };
   [setting: string]: any;
@@ -119,20 +120,43 @@ interface Secret {
   caller?: string;
 }
 
+interface Detected {
+  transport?: string;
+  baseImage?: string;
+  headed?: boolean;
+}
+
+interface Rights {
+  hosts: string[];
+  secrets: string[];
+  schemes: string[];
+  storage: boolean;
+  recognize: boolean;
+}
+
 interface PluginListing {
   name: string;
-  version?: string;
-  kind?: string;
+  version: string | null;
+  kind: string | null;
   description: string;
   source: string;
-  status: string;
+  replacesDefault: boolean;
+  status: "enabled" | "disabled" | "waiting" | "broken" | "missing";
   error?: string;
+  asks: Rights;
+  grants: Rights;
+  settings: object;
+  everywhere?: { position: number; settings: object };
+  update?: { version: string; sha256: string; asksMore: Rights };
+  usage?: { calls: number; seconds: number; memoryBytes: number; peakMemoryBytes: number; traps: number };
 }
 
 interface Host {
   version: string;
   listen: string;
   publicUrl?: string;
+  publicUrlIsFixed: boolean;
+  formerUrl?: string;
   baseUrl: string;
   runtime: string;
   allowAnonymous: boolean;

@@ -1,6 +1,7 @@
 //! The web panel, in a real browser.
 
 mod lint;
+mod public_url;
 mod sign_in;
 mod walks;
 

@@ -35,6 +35,11 @@ fn the_other_pages_work_and_a_crash_loop_shows() {
 }
 
 #[test]
+fn a_package_is_rolled_back_and_the_host_is_kept() {
+    walk("upkeep");
+}
+
+#[test]
 fn five_hundred_servers_can_be_managed() {
     walk("many");
 }

@@ -2,7 +2,8 @@
 
 import { folded } from "../ui/controls.js";
 import { field, input, pairs, row, select, textArea } from "../ui/forms.js";
-import { listed, parseJson, pretty } from "../ui/text.js";
+import { listed, parseObject, pretty } from "../ui/text.js";
+import { detect, showDetected } from "./detection.js";
 import { joinWords, splitWords } from "./words.js";
 
 /**
@@ -11,6 +12,9 @@ import { joinWords, splitWords } from "./words.js";
  * @property {Child} more What is folded away.
  * @property {Record<string, () => unknown>} readers By the key that each one reads.
  */
+
+/** @type {Record<string, string>} */
+const TRANSPORTS = { "streamable-http": "Streamable HTTP", sse: "HTTP+SSE" };
 
 /** @type {(control: {value: string}) => () => string | undefined} */
 const text = (control) => () => control.value.trim() || undefined;
@@ -26,12 +30,17 @@ function command(definition) {
   );
   const base = input(definition.baseImage, { placeholder: "the variant's own" });
   const [node, python] = [input(definition.nodeVersion), input(definition.pythonVersion)];
+  showDetected(line, variant, async (typed) => {
+    const { baseImage, headed } = await detect({ command: splitWords(typed) });
+    return baseImage && `${baseImage}${headed ? ", headed" : ""}`;
+  });
   return {
-    main: [field("Launch command", line, "No shell reads it. Quotes keep words together."), env.element],
-    more: [
-      row(field("Variant", variant), field("Base image", base)),
-      row(field("Node version", node), field("Python version", python)),
+    main: [
+      field("Launch command", line, "No shell reads it. Quotes keep words together."),
+      row(field("Variant", variant, "A headed one has a browser."), field("Base image", base, "Used under Docker.")),
+      env.element,
     ],
+    more: row(field("Node version", node), field("Python version", python)),
     readers: {
       command: () => splitWords(line.value),
       env: env.read,
@@ -46,14 +55,10 @@ function command(definition) {
 /** @type {(definition: Definition) => Part} */
 function remote(definition) {
   const url = input(definition.url, { required: true, inputMode: "url", placeholder: "https://mcp.example.com/mcp" });
-  const transport = select(
-    [
-      ["", "Detect"],
-      ["streamable-http", "Streamable HTTP"],
-      ["sse", "HTTP+SSE"],
-    ],
-    definition.transport,
-  );
+  const transport = select([["", "Detect"], ...Object.entries(TRANSPORTS)], definition.transport);
+  /** @param {string} typed */
+  const transportFor = async (typed) => (await detect({ url: typed })).transport ?? "";
+  showDetected(url, transport, (typed) => transportFor(typed).then((name) => TRANSPORTS[name] ?? name));
   const headers = pairs("Headers", "header", definition.headers);
   const { oauth } = definition;
   const [id, secret, scope] = [
@@ -78,7 +83,7 @@ function remote(definition) {
     more: [],
     readers: {
       url: text(url),
-      transport: () => transport.value || (/\/sse\/*([?#]|$)/.test(url.value.trim()) ? "sse" : "streamable-http"),
+      transport: () => transport.value || transportFor(url.value),
       headers: headers.read,
       oauth: readOAuth,
     },
@@ -123,7 +128,7 @@ function image(definition) {
   };
 }
 
-/** @type {(definition: Definition, ...more: Child[]) => {elements: Child, isUnusual: boolean, read: () => Definition}} */
+/** @type {(definition: Definition, ...more: Child[]) => {elements: Child, isUnusual: boolean, read: () => Promise<Definition>}} */
 export function definitionFields(definition, ...more) {
   const part = { command, remote, image }[definition.kind](definition);
   const name = input(definition.name, { required: true });
@@ -152,13 +157,10 @@ export function definitionFields(definition, ...more) {
   return {
     elements: [row(field("Name", name), field("Prefix", prefix)), part.main, advanced],
     isUnusual: advanced.open || definition.mounts !== undefined,
-    read: () => ({
-      ...parseJson(others.value.trim() || "{}", "“Other settings”"),
-      ...Object.fromEntries(
-        Object.entries(readers)
-          .map(([key, read]) => [key, read()])
-          .filter(([, value]) => value !== undefined),
-      ),
-    }),
+    async read() {
+      const values = await Promise.all(Object.entries(readers).map(async ([key, read]) => [key, await read()]));
+      const given = Object.fromEntries(values.filter(([, value]) => value !== undefined));
+      return { ...parseObject(others.value, "“Other settings”"), ...given };
+    },
   };
 }

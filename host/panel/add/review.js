@@ -24,8 +24,16 @@ export async function review({ servers, problems, warnings }, close) {
   const cautions = [...warnings, ...known.map((name) => `it will be given your stored secret ${name}`)];
   const definitions = servers.map((server) => server.definition);
   return [
-    problems.length > 0 && notice("bad", problems.map(sentence)),
-    cautions.length > 0 && notice("warn", cautions.map(sentence)),
+    problems.length > 0 &&
+      notice(
+        "bad",
+        problems.map((it) => sentence(it)),
+      ),
+    cautions.length > 0 &&
+      notice(
+        "warn",
+        cautions.map((it) => sentence(it)),
+      ),
     definitions.length === 1 && installOne(definitions[0], close, secrets),
     definitions.length > 1 && installMany(definitions, close, secrets),
   ];
@@ -36,7 +44,7 @@ export function installOne(definition, close, secrets) {
   const id = input("", { placeholder: "from the name" });
   const fields = definitionFields(definition, field("Id", id, "For commands and the API. It never changes."));
   async function install() {
-    const request = { definition: fields.read(), id: id.value.trim() || undefined, wait: false };
+    const request = { definition: await fields.read(), id: id.value.trim() || undefined, wait: false };
     await secrets?.save();
     const server = await api.post("/servers", request);
     close();
@@ -56,7 +64,7 @@ function installMany(definitions, close, secrets) {
     return { box, fields, element: h("div.box.stack.tight", {}, label, settings) };
   });
   async function install() {
-    const servers = entries.filter(({ box }) => box.checked).map(({ fields }) => fields.read());
+    const servers = await Promise.all(entries.filter(({ box }) => box.checked).map(({ fields }) => fields.read()));
     if (servers.length === 0) throw new Error("pick at least one server");
     await secrets.save();
     /** @type {{name: string, outcome: string, problem?: string}[]} */

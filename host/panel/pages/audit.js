@@ -24,17 +24,23 @@ export function auditPage() {
     Caller: input(),
   };
   const results = h("div");
-  /** @param {string} [before] */
-  function show(before) {
+  /** @param {Place[]} trail Where each page after the first begins, up to the one to show. */
+  function show(trail = []) {
     const query = Object.fromEntries(
       Object.entries(filters).map(([label, { value }]) => [label.toLowerCase(), value.trim()]),
     );
+    const { before, seen = 0 } = trail.at(-1) ?? {};
     async function page() {
       /** @type {AuditEntry[]} */
-      const entries = await api.get("/audit", { ...query, before, limit: PAGE_SIZE });
-      if (entries.length === 0) return empty("Nothing on record", "No call or change matches these filters.");
-      const older = entries.length === PAGE_SIZE && button("Older", () => show(entries.at(-1)?.time));
-      return [entryTable(entries), older && h("div.actions", {}, older)];
+      const found = await api.get("/audit", { ...query, before, limit: seen + PAGE_SIZE + 1 });
+      const upToHere = found.slice(0, seen + PAGE_SIZE);
+      const entries = upToHere.slice(seen);
+      const turners = [
+        trail.length > 0 && button("Newer", () => show(trail.slice(0, -1))),
+        found.length > upToHere.length && button("Older", () => show([...trail, placeAfter(upToHere)])),
+      ];
+      const none = empty("Nothing on record", "No call or change matches these filters.");
+      return [entries.length > 0 ? entryTable(entries) : none, h("div.actions", {}, turners)];
     }
     fill(results, loaded(page));
   }
@@ -50,4 +56,16 @@ export function auditPage() {
     ),
     h("div.box.stack", {}, fields, results),
   ];
+}
+
+/** @typedef {{before: string, seen: number}} Place */
+
+/**
+ * Entries may share a millisecond, so the next page asks for it again and skips those that were shown.
+ * @type {(entries: AuditEntry[]) => Place}
+ */
+function placeAfter(entries) {
+  const last = entries[entries.length - 1].time;
+  const seen = entries.filter(({ time }) => time === last).length;
+  return { before: new Date(Date.parse(last) + 1).toISOString(), seen };
 }

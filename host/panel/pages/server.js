@@ -20,7 +20,7 @@ import { empty, facts, pageHeading } from "../ui/page.js";
 export function serverPage(signal, id, tab) {
   const content = loaded(async () => {
     /** @type {Server} */
-    let server = await api.get(serverPath(id));
+    let server = await api.getExactly(serverPath(id));
     /** @type {Login | undefined} */
     let login;
     let approvals = 0;
@@ -49,7 +49,7 @@ export function serverPage(signal, id, tab) {
     }
     draw();
     const problem = poll(signal, 2000, async () => {
-      server = await api.get(serverPath(id));
+      server = await api.getExactly(serverPath(id));
       login = await loginOf(server);
       draw();
     });
@@ -90,6 +90,7 @@ function detailsOf({ id, url, sseUrl, definition, install }) {
     ["Id", id],
     ["Target", h("code", {}, definition.url ?? `${definition.image ?? ""} ${joinWords(definition.command)}`.trim())],
     ["Teams", definition.teams?.join(", ") ?? "default"],
+    ["Filters", definition.filters?.map((it) => (typeof it === "string" ? it : it.plugin)).join(" → ")],
     ["Package", install?.versions[0]?.join(" ")],
     ["Confinement", install?.confinement],
     ["Notes", install?.notes.join(" ")],

@@ -4,6 +4,8 @@ import { openAddDialog } from "../add/dialog.js";
 import { api } from "../api.js";
 import { serverCard } from "../servers/card.js";
 import { resumeProgress } from "../servers/progress.js";
+import { statusWords } from "../servers/status.js";
+import { cardGrid } from "../ui/cards.js";
 import { button } from "../ui/controls.js";
 import { fill, h, redraws } from "../ui/dom.js";
 import { input } from "../ui/forms.js";
@@ -11,26 +13,34 @@ import { poll, spinner } from "../ui/loading.js";
 import { empty, pageHeading } from "../ui/page.js";
 import { counted } from "../ui/text.js";
 
+/** Cards are made this many at a time, as the page is scrolled. */
+const BATCH = 24;
+
 /** @type {(signal: AbortSignal) => Child} */
 export function serversPage(signal) {
   /** @type {Server[]} */
   let servers = [];
-  /** @type {Map<string, ReturnType<typeof serverCard>>} */
-  const cards = new Map();
-  /** @type {Set<Element>} */
-  const onScreen = new Set();
-  const [grid, tally, nothing] = [h("div.cards"), h("span"), h("div", {}, spinner())];
-  const filter = input("", {
-    type: "search",
-    placeholder: "Filter",
-    ariaLabel: "Filter servers",
-    oninput: draw,
+  let room = BATCH;
+  const grid = cardGrid((/** @type {Server} */ { id }) => id, serverCard);
+  const [tally, nothing] = [h("span"), h("div", {}, spinner())];
+  const filter = input("", { type: "search", placeholder: "Filter by name or status", ariaLabel: "Filter servers" });
+  filter.oninput = () => {
+    room = BATCH;
+    draw();
+  };
+  function grow() {
+    room += BATCH;
+    draw();
+  }
+  const more = h("div.actions.more", { hidden: true }, button("Show more servers", grow));
+  const watcher = new IntersectionObserver((changes) => changes.at(-1)?.isIntersecting && grow(), {
+    rootMargin: "400px",
   });
-  const watcher = new IntersectionObserver((changes) => {
-    for (const { target, isIntersecting } of changes) onScreen[isIntersecting ? "add" : "delete"](target);
-    fetchDetails();
+  watcher.observe(more);
+  signal.addEventListener("abort", () => {
+    watcher.disconnect();
+    grid.show([]);
   });
-  signal.addEventListener("abort", () => watcher.disconnect());
 
   const drawNothing = redraws(nothing, (/** @type {{all: number, shown: number}} */ { all, shown }) => {
     if (shown > 0) return;
@@ -39,45 +49,30 @@ export function serversPage(signal) {
     return empty("No servers yet", advice, button("Add your first server", openAddDialog, "primary"));
   });
 
-  function fetchDetails() {
-    for (const card of cards.values()) if (onScreen.has(card.element)) card.fetchDetails();
-  }
-
   function draw() {
-    const ids = new Set(servers.map(({ id }) => id));
-    for (const [id, { element }] of cards) {
-      if (ids.has(id)) continue;
-      watcher.unobserve(element);
-      onScreen.delete(element);
-      element.remove();
-      cards.delete(id);
-    }
+    if (signal.aborted) return;
     const wanted = filter.value.trim().toLowerCase();
-    let [place, shown] = [grid.firstElementChild, 0];
-    for (const server of servers) {
-      const card = cards.get(server.id) ?? serverCard(server);
-      if (card.element === place) place = place.nextElementSibling;
-      else watcher.observe(grid.insertBefore(card.element, place));
-      cards.set(server.id, card);
-      card.update(server);
-      card.element.hidden = !`${server.name} ${server.prefix} ${server.status}`.toLowerCase().includes(wanted);
-      if (!card.element.hidden) shown++;
-    }
+    const matching = servers.filter((it) =>
+      `${it.name} ${it.prefix} ${statusWords(it)}`.toLowerCase().includes(wanted),
+    );
+    grid.show(matching.slice(0, room));
+    more.hidden = matching.length <= room;
     const troubled = servers.filter(({ status }) => status === "failed" || status === "needs-authorization").length;
     fill(tally, counted(servers.length, "server"), troubled > 0 && `, ${troubled} in need of attention`);
-    drawNothing({ all: servers.length, shown });
+    drawNothing({ all: servers.length, shown: matching.length });
   }
 
   const problem = poll(signal, 2000, async () => {
     servers = await api.get("/servers");
     draw();
-    fetchDetails();
+    for (const card of grid.cards.values()) card.fetchDetails();
   });
   queueMicrotask(resumeProgress);
   return [
     pageHeading("Servers", tally, filter, button("Add MCP server", openAddDialog, "primary")),
     problem,
     nothing,
-    grid,
+    grid.element,
+    more,
   ];
 }

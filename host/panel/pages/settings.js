@@ -2,38 +2,62 @@
 
 import { api } from "../api.js";
 import { secretPath } from "../servers/secrets.js";
-import { button } from "../ui/controls.js";
+import { button, copyable } from "../ui/controls.js";
 import { ask, confirmLoss } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { field, input, secretInput } from "../ui/forms.js";
+import { field, form, input, secretInput } from "../ui/forms.js";
 import { loaded } from "../ui/loading.js";
-import { badge } from "../ui/notices.js";
+import { badge, notice, sentence, toast } from "../ui/notices.js";
 import { empty, facts, pageHeading, section, table } from "../ui/page.js";
 
 export function settingsPage() {
   return [
     pageHeading("Settings", "How this host runs, and the secrets that it keeps."),
-    loaded(hostSection),
+    loaded(hostSections),
     loaded(secretsSection),
   ];
 }
 
-async function hostSection() {
+/** @param {() => Promise<void>} reload */
+async function hostSections(reload) {
   /** @type {Host} */
   const host = await api.get("/host");
   /** @type {(value: string, flag: string) => Child} */
   const set = (value, flag) => [value, " ", h("code.hint", {}, flag)];
-  return section(
-    "Host",
-    undefined,
-    facts([
-      ["Public URL", set(host.publicUrl ?? "Not set", "--public-url")],
-      ["Listens on", set(host.listen, "--listen")],
-      ["Runtime", set(host.runtime, "--runtime")],
-      ["Anonymous clients", set(host.allowAnonymous ? "Allowed" : "Refused", "--allow-anonymous")],
-      ["Version", host.version],
-    ]),
-    h("p.hint", {}, "To change one, restart the host with its flag."),
+  const flags = facts([
+    ["Listens on", set(host.listen, "--listen")],
+    ["Runtime", set(host.runtime, "--runtime")],
+    ["Anonymous clients", set(host.allowAnonymous ? "Allowed" : "Refused", "--allow-anonymous")],
+    ["Plugin folder", h("code", {}, host.pluginFolder)],
+    ["Version", host.version],
+  ]);
+  return [
+    section("Public URL", undefined, publicUrl(host, reload)),
+    section("Host", undefined, flags, h("p.hint", {}, "To change one, restart the host with its flag.")),
+  ];
+}
+
+/** @type {(host: Host, reload: () => Promise<void>) => Child} */
+function publicUrl({ publicUrl, publicUrlIsFixed, formerUrl, baseUrl }, reload) {
+  if (publicUrlIsFixed) {
+    const why = "`--public-url` or `MCPBAY_PUBLIC_URL` sets it. To change it here, start the host without that.";
+    return [copyable(baseUrl, "the public URL"), h("div.hint", {}, sentence(why))];
+  }
+  const url = input(publicUrl ? baseUrl : "", { inputMode: "url", placeholder: publicUrl ? "" : baseUrl });
+  async function submit() {
+    const path = "/host/public-url";
+    await (url.value.trim() ? api.put(path, { url: url.value.trim() }) : api.delete(path));
+    toast("Saved the public URL");
+    await reload();
+  }
+  const hint =
+    "Endpoint URLs, client configs and OAuth redirects begin with it. Leave it empty unless a proxy stands in front.";
+  const kept = `The host also answers at ${formerUrl}, so that a mistake can be undone. To end that, save from the new address.`;
+  return form(
+    "Save",
+    submit,
+    field("Where clients reach this host", url, hint),
+    formerUrl && notice("warn", h("p", {}, kept)),
   );
 }
 

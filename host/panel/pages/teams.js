@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { button, copyable } from "../ui/controls.js";
 import { ask, confirmLoss, openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { field, input, row, select } from "../ui/forms.js";
+import { checkbox, field, input, row, select } from "../ui/forms.js";
 import { loaded } from "../ui/loading.js";
 import { badge } from "../ui/notices.js";
 import { empty, pageHeading, section, table } from "../ui/page.js";
@@ -107,11 +107,9 @@ function newTeam(reload) {
 
 /** @type {(name: string, reload: Reload) => void} */
 function deleteTeam(name, reload) {
-  const submit = () => api.delete(`/teams/${encodeURIComponent(name)}`).then(reload);
-  confirmLoss(
-    `Delete ${name}?`,
-    "Delete",
-    submit,
-    "Its keys are revoked for good. Its data, secrets and logins are kept.",
-  );
+  const [data, dataLabel] = checkbox("Also delete its data, secrets and logins", false);
+  const submit = () =>
+    api.delete(`/teams/${encodeURIComponent(name)}`, { data: data.checked || undefined }).then(reload);
+  const loss = "Its keys are revoked for good. While its data is kept, no new team can have its name.";
+  confirmLoss(`Delete ${name}?`, "Delete", submit, loss, dataLabel);
 }

@@ -6,7 +6,7 @@ import { fill, h } from "../ui/dom.js";
 import { field, form, input, select, textArea } from "../ui/forms.js";
 import { refresh } from "../ui/loading.js";
 import { badge } from "../ui/notices.js";
-import { parseJson, pretty } from "../ui/text.js";
+import { parseJson, parseObject, pretty } from "../ui/text.js";
 
 /** @type {(id: string, tool: Tool) => Child} */
 export function trial(id, tool) {
@@ -19,7 +19,7 @@ export function trial(id, tool) {
   const outcome = h("div.stack.tight", { role: "region", ariaLabel: `Result of ${tool.name}`, ariaLive: "polite" });
   async function call() {
     const given = Object.fromEntries(known.flatMap(({ read }) => read()));
-    const body = { name: tool.name, arguments: { ...given, ...parseJson(others.value.trim() || "{}", "“Arguments”") } };
+    const body = { name: tool.name, arguments: { ...given, ...parseObject(others.value, "“Arguments”") } };
     fill(outcome);
     const response = await request("POST", `${serverPath(id)}/tools/call`, body);
     fill(outcome, shown(parseJson(await response.text(), "the result")));

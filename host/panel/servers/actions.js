@@ -6,6 +6,7 @@ import { ask, confirmLoss } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { checkbox } from "../ui/forms.js";
 import { refresh } from "../ui/loading.js";
+import { offered } from "../ui/menu.js";
 import { toast } from "../ui/notices.js";
 import { authorize, logOut, mayLogIn } from "./login.js";
 import { showProgress } from "./progress.js";
@@ -22,8 +23,7 @@ export function choicesFor(server, login) {
   const isOn = !["added", "disabled"].includes(server.status);
   /** @type {(action: string) => () => Promise<void>} */
   const watched = (action) => () => act(server, action).then(() => showProgress(server.id));
-  /** @type {[isOffered: unknown, label: string, run: () => unknown, isDestructive?: boolean][]} */
-  const choices = [
+  return offered([
     [true, "Show progress and log", () => showProgress(server.id)],
     [mayLogIn(server), "Authorize", () => authorize(server)],
     [login?.state === "authorized", "Log out", () => logOut(server)],
@@ -36,10 +36,7 @@ export function choicesFor(server, login) {
     [isStored && isOn, "Disable", () => act(server, "disable")],
     [isStored && isOn, "Uninstall", () => uninstall(server), true],
     [isStored, "Purge", () => purge(server), true],
-  ];
-  return choices
-    .filter(([isOffered]) => isOffered)
-    .map(([, label, run, isDestructive]) => ({ label, run, isDestructive }));
+  ]);
 }
 
 /** @type {(server: Server, definition: Definition) => Promise<void>} */
@@ -50,10 +47,16 @@ export async function save(server, definition) {
 }
 
 /** @param {Server} server */
-function edit(server) {
-  const fields = definitionFields(server.definition);
+async function edit(server) {
+  const fields = definitionFields((await api.getExactly(serverPath(server.id))).definition);
   const hint = "A value left as ******** is kept. The running version serves until the new one works.";
-  ask(`Edit ${server.name}`, "Save", () => save(server, fields.read()), h("p.hint", {}, hint), fields.elements);
+  ask(
+    `Edit ${server.name}`,
+    "Save",
+    async () => save(server, await fields.read()),
+    h("p.hint", {}, hint),
+    fields.elements,
+  );
 }
 
 /** @param {Server} server */

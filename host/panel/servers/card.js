@@ -16,6 +16,7 @@ export function serverCard(server) {
   /** @type {Login | undefined} */
   let login;
   let chartedAt = 0;
+  let isOnScreen = false;
   const [title, body, activity, endpoint] = [h("h2"), h("div.stack.tight"), h("div.activity"), h("div")];
   const menu = menuButton(`Actions for ${server.name}`, () => choicesFor(server, login));
   const element = h("article.box.card", {}, h("div.heading", {}, title, menu), body, activity, endpoint);
@@ -40,6 +41,7 @@ export function serverCard(server) {
 
   /** What takes a request of its own is fetched only for the cards on screen. */
   async function fetchDetails() {
+    if (!isOnScreen) return;
     if (Date.now() - chartedAt > CHART_MILLISECONDS) {
       chartedAt = Date.now();
       // The list reports a host that is gone, and drops a server that is.
@@ -52,5 +54,10 @@ export function serverCard(server) {
     update(server);
   }
 
-  return { element, update, fetchDetails };
+  const watcher = new IntersectionObserver((changes) => {
+    isOnScreen = changes.at(-1)?.isIntersecting ?? false;
+    fetchDetails();
+  });
+  watcher.observe(element);
+  return { element, update, fetchDetails, dispose: () => watcher.disconnect() };
 }

@@ -4,8 +4,7 @@ import { api, serverPath } from "../api.js";
 import { confirmLoss } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { refresh } from "../ui/loading.js";
-import { badge } from "../ui/notices.js";
-import { capitalized } from "../ui/text.js";
+import { badge, sentence } from "../ui/notices.js";
 
 /** @type {(server: Server) => string} */
 const path = (server) => `${serverPath(server.id)}/authorization`;
@@ -32,7 +31,7 @@ export function loginBadge(login) {
   return [
     badge(login.state === "authorized" ? "good" : "warn", `OAuth ${login.state}`),
     href && h("a", { href, target: "_blank", rel: "noreferrer" }, "Continue the login"),
-    login.error && h("p.hint", {}, capitalized(login.error)),
+    login.error && h("div.hint", {}, sentence(login.error)),
   ];
 }
 

@@ -21,9 +21,12 @@ const TONES = {
 /** @type {(server: Server) => boolean} */
 export const isServing = ({ status }) => status === "running" || status === "sleeping";
 
+/** @type {(server: Server) => string} */
+export const statusWords = ({ status }) => (status === "added" ? "not installed" : status.replaceAll("-", " "));
+
 /** @type {(server: Server) => Child} */
 export const statusBadges = (server) => [
-  badge(TONES[server.status] ?? "plain", server.status === "added" ? "not installed" : server.status),
+  badge(TONES[server.status] ?? "plain", statusWords(server)),
   server.operation && TONES[server.status] !== "busy" && badge("busy", `${server.operation} under way`),
 ];
 
@@ -57,12 +60,12 @@ export function troubles(server) {
         : cause &&
           notice(
             status === "failed" ? "bad" : "warn",
-            sentence(cause),
+            sentence(cause, server.id),
             output && h("pre", { tabIndex: 0 }, output.replaceAll(" | ", "\n")),
             status === "failed" && button("Try again", () => act(server, "restart")),
           );
   const past = [server.fileError, server.operationError !== server.error && server.operationError];
-  return [now, past.map((problem) => problem && notice("warn", sentence(problem)))];
+  return [now, past.map((problem) => problem && notice("warn", sentence(problem, server.id)))];
 }
 
 /** @type {(server: Server) => Child} */

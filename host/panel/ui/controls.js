@@ -1,8 +1,7 @@
 // Buttons, tabs and things to copy.
 
 import { fill, h } from "./dom.js";
-import { toast } from "./notices.js";
-import { messageOf } from "./text.js";
+import { sentence, toast } from "./notices.js";
 
 /**
  * A button that is busy while its action runs, and reports a failure.
@@ -13,7 +12,7 @@ import { messageOf } from "./text.js";
  */
 export function button(label, action, look = "normal", name = undefined) {
   const element = h(`button.${look}`, { type: "button", ariaLabel: name ?? null }, label);
-  element.onclick = () => whileBusy(element, action).catch((error) => toast(messageOf(error), "bad"));
+  element.onclick = () => whileBusy(element, action).catch((error) => toast(sentence(error), "bad"));
   return element;
 }
 

@@ -5,6 +5,10 @@ import { h } from "./dom.js";
 
 /** @typedef {{label: string, run: () => unknown, isDestructive?: boolean}} Choice */
 
+/** @type {(all: [isOffered: unknown, label: string, run: () => unknown, isDestructive?: boolean][]) => Choice[]} */
+export const offered = (all) =>
+  all.filter(([isOffered]) => isOffered).map(([, label, run, isDestructive]) => ({ label, run, isDestructive }));
+
 /** @type {(name: string, choices: () => Choice[]) => HTMLElement} */
 export function menuButton(name, choices) {
   const opener = h(

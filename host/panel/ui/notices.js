@@ -1,5 +1,6 @@
 // Telling the operator how things stand.
 
+import { panelsWay } from "./advice.js";
 import { h } from "./dom.js";
 import { capitalized, messageOf } from "./text.js";
 
@@ -13,21 +14,22 @@ export const notice = (tone, ...content) => h(`div.notice.${tone}`, {}, content)
 
 /**
  * One of the host's messages, which put names and commands in backticks.
- * @type {(message: unknown) => HTMLElement}
+ * @param {unknown} message
+ * @param {string} [serverId] The server that it is about.
  */
-export const sentence = (message) =>
-  h(
-    "p",
-    {},
-    messageOf(message)
-      .split(/`([^`]+)`/)
-      .map((part, at) => (at % 2 ? h("code", {}, part) : part)),
-  );
+export function sentence(message, serverId) {
+  const parts = messageOf(message).split(/`([^`]+)`/);
+  const ways = parts.map((part, at) => at % 2 === 1 && panelsWay(part, serverId));
+  /** @type {(part: string, at: number) => Child} */
+  const shown = (part, at) =>
+    at % 2 ? ways[at] || h("code", {}, part) : ways[at + 1] ? part.replace(/\brun $/, "use ") : part;
+  return h("p", {}, parts.map(shown));
+}
 
 /** @type {(error: unknown, ...more: Child[]) => HTMLElement} */
 export const failure = (error, ...more) => h("div.notice.bad", { role: "alert" }, sentence(error), more);
 
-/** @type {(text: string, tone?: Tone) => void} */
+/** @type {(text: Child, tone?: Tone) => void} */
 export function toast(text, tone = "plain") {
   const element = h(`div.toast.${tone}`, { popover: "manual", onclick: () => element.remove() }, text);
   // As a popover, it shows above an open dialog.

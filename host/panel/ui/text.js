@@ -35,3 +35,10 @@ export function parseJson(text, subject) {
     throw new Error(`${subject} is not JSON: ${messageOf(error)}`);
   }
 }
+
+/** @type {(text: string, subject: string) => Record<string, unknown>} */
+export function parseObject(text, subject) {
+  const value = parseJson(text.trim() || "{}", subject);
+  if (!text.trim() || text.trim().startsWith("{")) return value;
+  throw new Error(`${subject} must be a JSON object, such as {"name": "value"}`);
+}

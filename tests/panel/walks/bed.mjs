@@ -31,7 +31,7 @@ export function start(program, args, pattern, variables = {}) {
   });
 }
 
-async function startHost(folder, { served, registry = "unset" }) {
+async function startHost(folder, { served, registry = "unset", variables }) {
   const file = join(folder, "served.json");
   if (served) writeFileSync(file, JSON.stringify({ mcpServers: served }));
   const link = await start(env.PANEL_BINARY, served ? ["serve", file] : ["serve"], /(\S+#\/sign-in\/\S+)\n/, {
@@ -42,6 +42,7 @@ async function startHost(folder, { served, registry = "unset" }) {
     MCPBAY_LOG_LEVEL: "error",
     MCPBAY_REGISTRY: registry,
     DOCKER_HOST: `unix://${folder}/no-engine.sock`,
+    ...variables,
   });
   const url = new URL(link).origin;
   const key = readFileSync(join(folder, "data/admin.key"), "utf8").trim();
@@ -117,6 +118,7 @@ export async function walk(options, steps) {
       type: (label, text) => page.getByLabel(label, { exact: true }).filter({ visible: true }).last().fill(text),
       tab: (name) => page.getByRole("tab", { name }).click(),
       go: (name) => page.getByRole("link", { name, exact: true }).click(),
+      closed: () => dialog.waitFor({ state: "detached" }),
       inspect: (name) => inspect(page, name),
       async choose(server, name) {
         await press(`Actions for ${server}`);

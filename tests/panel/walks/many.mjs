@@ -1,4 +1,4 @@
-// With 500 servers, a change redraws one card, and only the cards on screen cost requests.
+// With 500 servers, a change redraws one card, and only the cards in reach are made.
 
 import assert from "node:assert/strict";
 import { walk } from "./bed.mjs";
@@ -18,11 +18,15 @@ await walk({}, async ({ host, page, card, see, type, choose, press, dialog }) =>
   await page.reload();
   await see("500 servers");
   await see("No calls", card("s1000"));
-  assert.equal(await page.locator("article").count(), 500);
+  await page.mouse.wheel(0, 100_000);
+  await card("s1030").waitFor();
+  await card("s1000").scrollIntoViewIfNeeded();
+  assert((await page.locator("article").count()) < 100);
 
   await page.evaluate(() => {
     globalThis.redrawn = new Set();
-    const note = ({ target }) => target.closest(".activity") || redrawn.add(target.closest("article")?.ariaLabel);
+    const note = ({ target }) =>
+      target.matches(".cards, .activity") || redrawn.add(target.closest("article")?.ariaLabel);
     new MutationObserver((changes) => changes.forEach(note)).observe(document.querySelector(".cards"), {
       childList: true,
       subtree: true,
@@ -33,9 +37,9 @@ await walk({}, async ({ host, page, card, see, type, choose, press, dialog }) =>
   assert.deepEqual(await page.evaluate(() => [...redrawn]), ["s1001"]);
 
   await type("Filter servers", "s1499");
-  assert.equal(await page.locator("article:not([hidden])").count(), 1);
+  assert.equal(await page.locator("article").count(), 1);
   await choose("s1499", "Purge");
   await press("Purge", dialog);
   await see("499 servers");
-  assert(charted.size < 40, `${charted.size} charts were fetched`);
+  assert(charted.size < 100, `${charted.size} charts were fetched`);
 });

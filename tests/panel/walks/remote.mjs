@@ -16,7 +16,7 @@ await once(registry.listen(0, "127.0.0.1").unref(), "listening");
 
 await walk(
   { registry: `http://127.0.0.1:${registry.address().port}` },
-  async ({ page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
+  async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
     await press("Add MCP server");
     await tab("Remote URL");
     await type("Name", "tracker");
@@ -27,19 +27,22 @@ await walk(
     await dialog.getByRole("button", { name: "Authorize" }).waitFor();
     await press("Later");
 
-    const opened = page.context().waitForEvent("page");
-    await press("Authorize", card("tracker"));
-    const provider = await opened;
-    await see("OAuth pending", card("tracker"));
-    await provider.locator("[name=login]").fill("tester");
-    assert.equal(await provider.evaluate(() => opener), null);
-    await provider.locator("[name=password]").fill("any");
-    await press("Sign-in", provider);
-    await press("Continue", provider);
-    await see("Logged in", provider);
-    await provider.close();
-    await see("OAuth authorized", card("tracker"));
-    await see("Running", card("tracker"));
+    async function logIn(name) {
+      const opened = page.context().waitForEvent("page");
+      await press("Authorize", card(name));
+      const provider = await opened;
+      await see("OAuth pending", card(name));
+      await provider.locator("[name=login]").fill("tester");
+      assert.equal(await provider.evaluate(() => opener), null);
+      await provider.locator("[name=password]").fill("any");
+      await press("Sign-in", provider);
+      await press("Continue", provider);
+      await see("Logged in", provider);
+      await provider.close();
+      await see("OAuth authorized", card(name));
+      await see("Running", card(name));
+    }
+    await logIn("tracker");
 
     await go("tracker");
     await page.getByText("echo", { exact: true }).click();
@@ -50,7 +53,37 @@ await walk(
     await press("Log out", dialog);
     await see("This server needs a login");
 
+    const described = await (await fetch(new URL("/.well-known/oauth-protected-resource/mcp", guarded))).json();
+    const registration = await fetch(`${described.authorization_servers[0]}/reg`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({
+        redirect_uris: [`${host.url}/mcp-oauth/callback`],
+        grant_types: ["authorization_code", "refresh_token"],
+      }),
+    });
+    const client = await registration.json();
     await go("Servers");
+    await press("Add MCP server");
+    await tab("Remote URL");
+    await type("Name", "registered");
+    await type("URL", guarded);
+    await page.getByText("Pre-registered OAuth client").click();
+    await type("Client id", client.client_id);
+    await type("Client secret", client.client_secret);
+    await type("Scope", "notes");
+    await press("Install");
+    await press("Later");
+    await choose("registered", "Edit");
+    assert.equal(await dialog.getByLabel("Client secret").inputValue(), "********");
+    await inspect("edit");
+    await press("Save");
+    await see("Saved registered");
+    await page.context().clearCookies({ name: /^_/ });
+    const asked = page.context().waitForEvent("request", (request) => request.url().includes("client_id="));
+    await logIn("registered");
+    assert.equal(new URL((await asked).url()).searchParams.get("client_id"), client.client_id);
+
     await press("Add MCP server");
     await tab("Catalog");
     await type("Search the MCP Registry", "weather");
