@@ -21,6 +21,7 @@ pub mod panel;
 pub mod plugin;
 pub mod policy;
 pub mod protocol;
+pub mod public_url;
 pub mod runtime;
 pub mod server_log;
 pub mod store;

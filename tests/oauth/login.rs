@@ -305,7 +305,8 @@ async fn the_public_url_gives_the_redirect_and_the_client_id() {
     let provider = Provider::start().await;
     provider.state().metadata["client_id_metadata_document_supported"] = json!(true);
     let launch = Host::builder().servers(json!({"notes": {"url": provider.mcp_url()}}));
-    let host = launch.args(["--public-url", "https://gateway.example/tools"]).start().await;
+    let host = launch.start().await;
+    host.cli(&["public-url", "https://gateway.example/tools"]).await.success();
     let asked = params(&begin(&host).await);
     assert_eq!(asked["redirect_uri"], "https://gateway.example/tools/mcp-oauth/callback");
 

@@ -74,6 +74,18 @@ async fn a_challenge_leads_to_the_provider() {
 }
 
 #[tokio::test]
+async fn the_resource_follows_the_public_url() {
+    let company = Company::start().await;
+    let (old, url) = (company.client(json!({})), "https://gateway.example/tools");
+    assert_eq!(old.initialize().await.status, 200);
+    company.host.cli(&["public-url", url]).await.success();
+    let refusal = old.initialize().await;
+    assert_eq!(refusal.status, 401);
+    assert!(refusal.header("www-authenticate").unwrap().contains(url));
+    assert_eq!(company.client(json!({"aud": url})).initialize().await.status, 200);
+}
+
+#[tokio::test]
 async fn each_claim_is_checked() {
     let company = Company::start().await;
     let Company { host, .. } = &company;

@@ -21,6 +21,7 @@ pub use teams::{TeamView, team_name};
 pub use timestamp::Timestamp;
 
 use crate::broker::{Broker, Caller};
+use crate::public_url::PublicUrl;
 use crate::store::Store;
 
 pub struct Access {
@@ -41,14 +42,13 @@ pub struct Admission {
 }
 
 impl Access {
-    /// `base_url` is where clients find the host.
     pub fn open(
         store: Store,
         broker: Arc<Broker>,
         oidc: OidcOptions,
-        base_url: String,
+        public_url: Arc<PublicUrl>,
     ) -> Result<Arc<Self>> {
-        let oidc = Oidc::start(oidc, base_url)?;
+        let oidc = Oidc::start(oidc, public_url)?;
         let access = Arc::new(Self {
             store,
             broker,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod client;
+mod detection;
 mod keys;
 mod messages;
 mod oauth;
@@ -25,7 +26,6 @@ use http::header::ALLOW;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use url::Url;
 
 pub use client::Client;
 pub use keys::{Expiry, KeyQuery};
@@ -33,7 +33,7 @@ pub use messages::*;
 pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
-pub use setup::Setup;
+pub use setup::{HostView, PublicUrlRequest, Setup};
 pub use teams::TeamRequest;
 pub use tools::Approval;
 
@@ -41,6 +41,7 @@ use crate::access::Access;
 use crate::catalog::{Catalog, Refusal};
 use crate::edge::{Response, Site};
 use crate::observe::Observer;
+use crate::public_url::PublicUrl;
 
 const BASE_PATH: &str = "/api/v1";
 /// Room for the servers of the largest file that can be imported.
@@ -54,7 +55,7 @@ pub struct Admin {
     observer: Arc<Observer>,
     client_key: String,
     address: SocketAddr,
-    public_url: Option<Url>,
+    public_url: Arc<PublicUrl>,
     setup: Arc<Setup>,
     routes: Arc<[Route]>,
 }
@@ -92,7 +93,7 @@ impl Admin {
         observer: Arc<Observer>,
         client_key: String,
         address: SocketAddr,
-        public_url: Option<Url>,
+        public_url: Arc<PublicUrl>,
         setup: Setup,
     ) -> Self {
         Self {
@@ -134,12 +135,13 @@ impl Admin {
         } else {
             head.uri.query().unwrap_or_default().to_owned().into()
         };
-        let work = route.handle(Call { admin: self.clone(), subject: subject.clone() }, &input);
+        let call = Call { admin: self.clone(), subject: subject.clone(), headers: head.headers };
+        let work = route.handle(call, &input);
         let (observer, name, began) = (self.observer.clone(), route.name, Instant::now());
         // A caller that hangs up must not leave a change half made, or off the record.
         let handled = tokio::spawn(async move {
             let response = work.await.unwrap_or_else(reply::refused);
-            if !head.method.is_safe() {
+            if !head.method.is_safe() && name != detection::DETECT {
                 let request = (&head.method, name);
                 let change = audit::describe(request, subject, &input, &response, began.elapsed());
                 observer.record(change).await;

@@ -95,7 +95,7 @@ pub async fn open_page(admin: &Admin, path: &str, query: &str) -> Option<Respons
             Some(credentials::page(finished.as_ref()).map(|html| Either::Left(Full::from(html))))
         }
         METADATA_PATH => {
-            let callback = callback(admin.public_url.as_ref(), admin.address).ok()?;
+            let callback = callback(admin.public_url.now().url.as_ref(), admin.address).ok()?;
             let document = json!({
                 "client_id": callback.metadata_url?,
                 "client_name": "mcpbay",
@@ -112,7 +112,8 @@ pub async fn open_page(admin: &Admin, path: &str, query: &str) -> Option<Respons
 
 async fn authorize(call: Call, owner: LoginOwner) -> Result<Json<LoginStatus>, Refusal> {
     let (admin, login) = (&call.admin, find(&call, &owner).await?);
-    let url = login.begin(callback(admin.public_url.as_ref(), admin.address)).await;
+    let callback = callback(admin.public_url.now().url.as_ref(), admin.address);
+    let url = login.begin(callback).await;
     let refuse = |error| Refusal::Failed(format!("cannot log in to `{}`: {error:#}", call.subject));
     if url.map_err(refuse)?.is_none() {
         admin.catalog.recheck(&call.subject, &login).await;
@@ -157,8 +158,8 @@ async fn find(call: &Call, owner: &LoginOwner) -> Result<Arc<Login>, Refusal> {
 fn callback(public_url: Option<&Url>, address: SocketAddr) -> Result<Callback> {
     ensure!(
         public_url.is_some() || address.ip().is_loopback(),
-        "the host listens beyond loopback, and does not know where a browser finds it; restart it \
-         with --public-url"
+        "the host listens beyond loopback, and does not know where a browser finds it; run \
+         `mcpbay public-url URL`"
     );
     let base = public_url.map_or(format!("http://{address}"), Url::to_string);
     let base = base.trim_end_matches('/');
@@ -183,7 +184,7 @@ mod tests {
             callback(public_url.as_ref(), address.parse().unwrap()).map(|found| found.redirect_uri)
         };
         assert_eq!(redirect(None, "[::1]:80").unwrap(), "http://[::1]:80/mcp-oauth/callback");
-        assert!(redirect(None, "0.0.0.0:80").unwrap_err().to_string().contains("--public-url"));
+        assert!(redirect(None, "0.0.0.0:80").unwrap_err().to_string().contains("public-url"));
         let behind_proxy = redirect(Some("https://a.example/tools/"), "0.0.0.0:80");
         assert_eq!(behind_proxy.unwrap(), "https://a.example/tools/mcp-oauth/callback");
     }

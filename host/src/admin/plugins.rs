@@ -117,7 +117,7 @@ fn change<Input: DeserializeOwned + JsonSchema + 'static>(
     summary: &'static str,
     to_change: fn(Input) -> Change,
 ) -> Route {
-    Route::new(place, name, summary, move |Call { admin, subject }, input| {
+    Route::new(place, name, summary, move |Call { admin, subject, .. }, input| {
         let change = to_change(input);
         async move { admin.catalog.plugins().change(&subject, change).await.map(Json) }
     })

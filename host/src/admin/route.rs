@@ -33,6 +33,7 @@ pub struct Call {
     pub admin: Admin,
     /// The value of the path's parameter.
     pub subject: String,
+    pub headers: http::HeaderMap,
 }
 
 /// A POST or PUT has its input in its body, as JSON. Other requests have it in their query.

@@ -24,6 +24,7 @@ pub fn all() -> Vec<Route> {
         keys::routes(),
         audit::routes(),
         super::sources::routes(),
+        super::detection::routes(),
         super::trials::routes(),
         super::plugins::routes(),
         super::setup::routes(),

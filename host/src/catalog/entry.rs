@@ -16,6 +16,7 @@ use super::{Catalog, Operation, Refusal, ServerView, Status, Ticket};
 use crate::broker::{Availability, Broker};
 use crate::definition::Definition;
 use crate::plugin::{Fault, Unavailable};
+use crate::public_url::PublicUrl;
 use crate::runtime::RuntimeKind;
 use crate::server_log::ServerLog;
 use crate::text::one_line;
@@ -29,7 +30,7 @@ pub(super) struct Entry {
     /// It was removed, or the host is stopping.
     pub gone: CancellationToken,
     broker: Arc<Broker>,
-    base_url: String,
+    public_url: Arc<PublicUrl>,
     queue: mpsc::UnboundedSender<Order>,
     unfinished: watch::Sender<usize>,
     state: Mutex<State>,
@@ -88,7 +89,7 @@ impl Entry {
             log: ServerLog::default(),
             gone,
             broker: catalog.broker.clone(),
-            base_url: catalog.options.base_url.clone(),
+            public_url: catalog.options.public_url.clone(),
             queue,
             unfinished: watch::Sender::new(0),
             state: Mutex::new(state),
@@ -262,8 +263,8 @@ impl Entry {
         ServerView {
             name: definition.name.clone(),
             id: self.id.clone(),
-            url: format!("{}/mcp/{prefix}/mcp", self.base_url),
-            sse_url: format!("{}/mcp/{prefix}/sse", self.base_url),
+            url: format!("{}/mcp/{prefix}/mcp", self.public_url.now().base),
+            sse_url: format!("{}/mcp/{prefix}/sse", self.public_url.now().base),
             prefix,
             status,
             error,

@@ -33,6 +33,7 @@ use tokio_util::task::TaskTracker;
 
 use entry::Entry;
 pub use files::ServedFile;
+pub use needs::STDIO_BRIDGE;
 use operation::Operation;
 pub use operation::{Action, Ticket};
 pub use provider::transports_for;
@@ -44,6 +45,7 @@ pub use view::{Imported, Outcome, SecretView, ServerView, Status};
 use crate::broker::Broker;
 use crate::credentials::Credentials;
 use crate::plugin::Plugins;
+use crate::public_url::PublicUrl;
 use crate::runtime::Runtimes;
 use crate::store::Store;
 
@@ -51,8 +53,7 @@ use crate::store::Store;
 const PARALLEL_INSTALLS: usize = 8;
 
 pub struct CatalogOptions {
-    /// What clients' URLs begin with.
-    pub base_url: String,
+    pub public_url: Arc<PublicUrl>,
     pub max_message_bytes: usize,
 }
 

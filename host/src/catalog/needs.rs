@@ -13,7 +13,7 @@ use crate::definition::{Definition, Remote, Settings, Target};
 use crate::plugin::{Kind, Plugin, Plugins};
 use crate::upstream::Failure;
 
-const STDIO_BRIDGE: &str = "stdio-bridge";
+pub const STDIO_BRIDGE: &str = "stdio-bridge";
 
 /// Plugins are looked up for each connection, which therefore has their newest versions.
 pub struct Needs {

@@ -10,6 +10,7 @@ mod key;
 mod log;
 mod options;
 mod plugin;
+mod public_url;
 mod schema;
 mod search;
 mod secret;
@@ -58,6 +59,8 @@ enum Command {
     /// Manage teams
     #[command(subcommand)]
     Team(team::Command),
+    /// Print or change the URL at which clients reach a running host
+    PublicUrl(public_url::Args),
     /// Search the MCP Registry
     Search(search::Args),
     /// Print the config that points a client at this host
@@ -124,6 +127,7 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Tools(command) => tools::run(command, options).await,
             Command::Key(command) => key::run(command, options).await,
             Command::Team(command) => team::run(command, options).await,
+            Command::PublicUrl(args) => public_url::run(args, options).await,
             Command::Search(args) => search::run(args, options).await,
             Command::ClientConfig(args) => client_config::run(args, options).await,
             Command::Export(args) => export::run(args, options).await,

@@ -20,6 +20,7 @@ use crate::import::registry::RegistryOptions;
 use crate::observe::{ObserveOptions, Observer};
 use crate::panel::Panel;
 use crate::plugin::Plugins;
+use crate::public_url::PublicUrl;
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
 use crate::store::Store;
 
@@ -55,10 +56,11 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let plugins = Arc::new(Plugins::open(&options.for_plugins()?, store.clone())?);
     plugins.watch()?;
     let is_first_start = args.edge.admin_key.is_none() && !data_dir.join(Keys::ADMIN_FILE).exists();
-    let listener = edge::bind(args.edge.clone(), &data_dir).await?;
+    let listener = edge::bind(args.edge.clone(), &data_dir, store.clone()).await?;
+    let public_url = listener.public_url().clone();
     ensure!(
         args.oidc.oidc_issuer.is_none()
-            || listener.public_url().is_some()
+            || public_url.now().url.is_some()
             || listener.address().ip().is_loopback(),
         "tokens are made out to the host's URL, which it does not know beyond loopback; set --public-url"
     );
@@ -76,8 +78,8 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
     let broker = Broker::new(max_sessions, session_timeout);
     broker.watch_with(observer.clone());
-    let access = Access::open(store.clone(), broker.clone(), args.oidc, listener.base_url())?;
-    let catalog_options = CatalogOptions { base_url: listener.base_url(), max_message_bytes };
+    let access = Access::open(store.clone(), broker.clone(), args.oidc, public_url.clone())?;
+    let catalog_options = CatalogOptions { public_url: public_url.clone(), max_message_bytes };
     let catalog = Catalog::new(store.clone(), plugins, runtimes, broker.clone(), catalog_options);
     catalog.open(served).await?;
 
@@ -94,7 +96,6 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         tracing::info!(url = listener.local_url(), "listening");
     }
     let setup = Setup {
-        base_url: listener.base_url(),
         runtime: args.runtime,
         allow_anonymous: args.edge.allow_anonymous,
         importers: args.importers,
@@ -106,12 +107,12 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         observer.clone(),
         client_key,
         listener.address(),
-        listener.public_url().cloned(),
+        public_url.clone(),
         setup,
     );
     let panel = Panel::new(Arc::new(admin), listener.keys().admin_key(), listener.address().port());
     if greets {
-        let _ = offer_panel(&panel, &listener.base_url(), is_first_start);
+        let _ = offer_panel(&panel, &public_url, is_first_start);
     }
     listener.serve(broker, access, observer.clone(), Arc::new(panel), stop, catalog.close()).await;
     observer.flush().await;
@@ -147,16 +148,17 @@ fn first_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 /// A link that signs in does not belong in a service's log, once its operator has had one.
-fn offer_panel(panel: &Panel, url: &str, is_first_start: bool) -> io::Result<()> {
+fn offer_panel(panel: &Panel, url: &PublicUrl, is_first_start: bool) -> io::Result<()> {
     let mut output = io::stdout().lock();
     if is_first_start || output.is_terminal() {
-        let link = panel.one_time_link(url);
+        // The stored URL may be a mistake, which the link is the way to mend.
+        let link = panel.one_time_link(&url.start().base());
         writeln!(
             output,
             "\nOpen the web panel with this link, once and within 15 minutes:\n\n  {link}"
         )
     } else {
-        writeln!(output, "\nThe web panel is at {url}/")
+        writeln!(output, "\nThe web panel is at {}/", url.now().base)
     }
 }
 

@@ -5,23 +5,29 @@ use std::sync::Arc;
 
 use http::header::{self, HOST, ORIGIN};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use url::{Position, Url};
 
 use super::tls::Tls;
 use super::{EdgeOptions, Refusal, Response, endpoint, respond};
 use crate::access::Oidc;
 use crate::protocol::code;
+use crate::public_url::PublicUrl;
 
 pub struct Guard {
     is_on_loopback: bool,
     host_names: Vec<String>,
-    public_origin: Option<String>,
+    pub public_url: Arc<PublicUrl>,
     cors_origins: Vec<String>,
     tls: Option<Arc<Tls>>,
 }
 
 impl Guard {
-    pub fn new(options: &EdgeOptions, address: SocketAddr, tls: Option<Arc<Tls>>) -> Self {
-        let public = options.public_url.as_ref();
+    pub fn new(
+        options: &EdgeOptions,
+        address: SocketAddr,
+        public_url: Arc<PublicUrl>,
+        tls: Option<Arc<Tls>>,
+    ) -> Self {
         let named = options
             .allow_host
             .iter()
@@ -29,11 +35,8 @@ impl Guard {
             .chain([options.listen.as_str(), "localhost"]);
         Self {
             is_on_loopback: address.ip().is_loopback(),
-            host_names: named
-                .chain(public.and_then(|url| url.host_str()))
-                .map(|it| name_in(it).to_owned())
-                .collect(),
-            public_origin: public.map(|url| url.origin().ascii_serialization()),
+            host_names: named.map(|it| name_in(it).to_owned()).collect(),
+            public_url,
             cors_origins: options.allow_origin.clone(),
             tls,
         }
@@ -53,7 +56,7 @@ impl Guard {
         let origin = value.to_str().unwrap_or_default();
         let scheme = if self.tls.is_some() { "https://" } else { "http://" };
         if origin.strip_prefix(scheme) == Some(host)
-            || self.public_origin.as_deref() == Some(origin)
+            || self.public_url.now().urls().any(|url| &url[..Position::BeforePath] == origin)
         {
             return Ok(None);
         }
@@ -74,6 +77,8 @@ impl Guard {
             || name
                 .parse::<IpAddr>()
                 .is_ok_and(|address| address.is_loopback() || !self.is_on_loopback)
+            || (self.public_url.now().urls().filter_map(Url::host_str))
+                .any(|own| name_in(own).eq_ignore_ascii_case(name))
             || self.tls.as_ref().is_some_and(|tls| tls.covers(name))
     }
 }

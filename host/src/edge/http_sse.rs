@@ -25,7 +25,7 @@ pub async fn handle(
             let path = request.uri.path().trim_end_matches('/');
             let event = format!(
                 "event: endpoint\ndata: {}{path}?sessionId={}\n\n",
-                options.path_prefix(),
+                endpoint.edge.guard.public_url.now().path_prefix(),
                 session.id()
             );
             let stream = EventStream::new(session.standalone().reader(None), options.keep_alive);

@@ -10,7 +10,6 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use url::Url;
 
 use super::activity::{Activity, Watched};
 use super::connections::Connections;
@@ -19,6 +18,8 @@ use super::{Edge, EdgeOptions, Guard, Keys, Quotas, Site, Tls};
 use crate::access::Access;
 use crate::broker::Broker;
 use crate::observe::Observer;
+use crate::public_url::{PublicUrl, Start};
+use crate::store::Store;
 
 const BACKLOG: u32 = 4096;
 /// How often connections are checked for being overdue: at the least and the most.
@@ -30,6 +31,7 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     options: EdgeOptions,
+    public_url: Arc<PublicUrl>,
     keys: Keys,
     quotas: Quotas,
     tls: Option<Arc<Tls>>,
@@ -38,9 +40,10 @@ pub struct Listener {
 impl Listener {
     pub(super) fn bind(
         address: SocketAddr,
-        mut options: EdgeOptions,
+        options: EdgeOptions,
         keys: Keys,
         tls: Option<Tls>,
+        store: Store,
     ) -> Result<Self> {
         let quotas = Quotas::new(options.max_connections(), options.max_buffer_bytes()?);
         let listen = || {
@@ -56,15 +59,21 @@ impl Listener {
             _ => anyhow!("cannot listen on {address}: {error}; choose another address with --listen"),
         })?;
         let address = socket.local_addr()?;
-        if let (Some(tls), None) = (&tls, &options.public_url) {
-            options.public_url = tls.url_for(address).or_else(|| {
-                tracing::warn!(
-                    "the certificate has no name that is known to lead to {address}; set --public-url"
-                );
-                format!("https://{address}").parse().ok().filter(|_| address.ip().is_loopback())
-            });
+        let flag = options.public_url.clone();
+        let certified = tls.as_ref().filter(|_| flag.is_none()).and_then(|tls| {
+            let own = || format!("https://{address}").parse().ok();
+            tls.url_for(address).or_else(|| own().filter(|_| address.ip().is_loopback()))
+        });
+        let start = Start { flag, certified, local: local_url(address, tls.is_some()) };
+        let public_url = PublicUrl::open(store, start)?;
+        if public_url.now().url == public_url.start().certified
+            && tls.as_ref().is_some_and(|tls| tls.url_for(address).is_none())
+        {
+            tracing::warn!(
+                "the certificate has no name that is known to lead to {address}; set --public-url"
+            );
         }
-        Ok(Self { address, socket, options, keys, quotas, tls: tls.map(Arc::new) })
+        Ok(Self { address, socket, options, public_url, keys, quotas, tls: tls.map(Arc::new) })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -73,22 +82,11 @@ impl Listener {
 
     /// Where a program on this machine finds the host, without a final slash.
     pub fn local_url(&self) -> String {
-        let mut address = self.address;
-        if address.ip().is_unspecified() {
-            address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
-        }
-        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+        self.public_url.start().local.clone()
     }
 
-    /// `--public-url`, or else the URL that the certificate is for.
-    pub fn public_url(&self) -> Option<&Url> {
-        self.options.public_url.as_ref()
-    }
-
-    /// Where clients find the host, without a final slash.
-    pub fn base_url(&self) -> String {
-        let public = self.public_url().map(|url| url.as_str().trim_end_matches('/'));
-        public.map_or_else(|| self.local_url(), String::from)
+    pub fn public_url(&self) -> &Arc<PublicUrl> {
+        &self.public_url
     }
 
     pub fn keys(&self) -> &Keys {
@@ -106,8 +104,8 @@ impl Listener {
         stop: impl Future<Output = ()>,
         drain: impl Future<Output = ()>,
     ) {
-        let Self { socket, address, options, keys, quotas, tls } = self;
-        let guard = Guard::new(&options, address, tls.clone());
+        let Self { socket, address, options, public_url, keys, quotas, tls } = self;
+        let guard = Guard::new(&options, address, public_url, tls.clone());
         let (patience, mut open) =
             (options.client_timeout, Connections::new(options.max_connections()));
         let edge = Arc::new(Edge { options, guard, keys, quotas, access, observer, broker, site });
@@ -153,4 +151,11 @@ impl Listener {
         connections.close();
         let _ = timeout(FLUSH_TIME, connections.wait()).await;
     }
+}
+
+fn local_url(mut address: SocketAddr, has_tls: bool) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    }
+    format!("{}://{address}", if has_tls { "https" } else { "http" })
 }

@@ -44,6 +44,7 @@ use crate::access::{Access, Admission};
 use crate::broker::Broker;
 use crate::observe::Observer;
 use crate::protocol::{code, method};
+use crate::store::Store;
 
 /// Serves every path that is not an MCP endpoint. For `/api/` and `/metrics`, the key has been checked.
 #[async_trait::async_trait]
@@ -144,7 +145,7 @@ fn only_listens(request: &Request<Incoming>) -> bool {
 }
 
 /// Checks the options, takes the port and reads or makes the keys. Nothing is served yet.
-pub async fn bind(options: EdgeOptions, data_dir: &Path) -> Result<Listener> {
+pub async fn bind(options: EdgeOptions, data_dir: &Path, store: Store) -> Result<Listener> {
     let address: SocketAddr = options.address().await?;
     ensure!(
         !options.allow_anonymous || address.ip().is_loopback(),
@@ -153,5 +154,5 @@ pub async fn bind(options: EdgeOptions, data_dir: &Path) -> Result<Listener> {
     let keys = Keys::load(data_dir, options.admin_key.clone())?;
     let files = options.tls_cert.as_deref().zip(options.tls_key.as_deref());
     let tls = files.map(|(certificate, key)| Tls::load(certificate, key, data_dir)).transpose()?;
-    Listener::bind(address, options, keys, tls)
+    Listener::bind(address, options, keys, tls, store)
 }

@@ -18,7 +18,7 @@ pub struct EdgeOptions {
     /// The address to listen on
     #[arg(long, env = "MCPBAY_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
     pub listen: String,
-    /// The URL at which clients reach this host, if a reverse proxy stands in front of it
+    /// The URL at which clients reach this host behind a reverse proxy [default: the stored one]
     #[arg(long, env = "MCPBAY_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     pub public_url: Option<Url>,
     /// Serve HTTPS with the certificate chain in this PEM file; a renewal needs no restart
@@ -93,16 +93,15 @@ impl EdgeOptions {
         );
         Ok(bytes)
     }
-
-    /// What the reverse proxy strips from a path before we see it.
-    pub(super) fn path_prefix(&self) -> &str {
-        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
-    }
 }
 
 pub fn web_url(text: &str) -> Result<Url, &'static str> {
-    let is_plain =
-        |url: &Url| url.username().is_empty() && url.query().is_none() && url.fragment().is_none();
+    let is_plain = |url: &Url| {
+        url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+            && url.fragment().is_none()
+    };
     let url = Url::parse(text)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url));

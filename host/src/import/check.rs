@@ -62,7 +62,7 @@ fn definition(
 
 /// Checks the URL's scheme, unless a reference hides it, and names the transport to try first.
 /// With `is_chosen`, `transportPlugin` has the last word.
-fn transport(
+pub fn transport(
     plugins: &Plugins,
     url: &str,
     named: Option<String>,

@@ -69,6 +69,12 @@ impl Recipe {
         launch::containerize(&self.plugin, &self.request).await?.map_err(Error::msg)
     }
 
+    /// What the image would be built on.
+    pub async fn base_image(&self) -> Result<Option<String>> {
+        let build = self.containerize().await?;
+        Ok(super::docker::base_images(&build.dockerfile).pop().map(String::from))
+    }
+
     /// Records the entry point and the versions, from the `output` of the recipe's `inspect`.
     pub async fn locate(&self, folder: &str, output: &str, install: &mut Install) -> Result<()> {
         let found = launch::locate(&self.plugin, &self.request, folder, output).await?;

@@ -50,7 +50,8 @@ impl Oidc {
     }
 
     fn endpoints_in(&self, audience: &Value) -> Result<Option<Vec<String>>, Rejection> {
-        let paths = texts(audience).filter_map(|url| url.strip_prefix(&self.base_url));
+        let ours = self.public_url.now();
+        let paths = texts(audience).filter_map(|url| url.strip_prefix(&ours.base));
         let paths = paths.filter(|path| path.is_empty() || path.starts_with('/'));
         let paths = Vec::from_iter(paths.map(|path| path.trim_end_matches('/').to_owned()));
         let is_named = |name| self.options.oidc_audience.iter().any(|ours| ours == name);

@@ -15,13 +15,14 @@ pub use options::OidcOptions;
 use provider::{Keyring, Provider};
 
 use super::Admission;
+use crate::public_url::PublicUrl;
 
 const MAX_REMEMBERED_TOKENS: usize = 10_000;
 
 pub struct Oidc {
     options: OidcOptions,
     issuer: String,
-    base_url: String,
+    public_url: Arc<PublicUrl>,
     provider: Arc<Provider>,
 }
 
@@ -43,9 +44,9 @@ impl Oidc {
     /// What RFC 9728 puts before a resource's path.
     pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-    pub(super) fn start(options: OidcOptions, base_url: String) -> Result<Option<Self>> {
+    pub(super) fn start(options: OidcOptions, public_url: Arc<PublicUrl>) -> Result<Option<Self>> {
         let Some(issuer) = options.oidc_issuer.clone() else { return Ok(None) };
-        Ok(Some(Self { provider: Provider::start(&issuer)?, options, issuer, base_url }))
+        Ok(Some(Self { provider: Provider::start(&issuer)?, options, issuer, public_url }))
     }
 
     pub(super) fn teams(&self) -> impl Iterator<Item = &str> {
@@ -56,7 +57,7 @@ impl Oidc {
     pub fn metadata(&self, path: &str) -> Value {
         let keyring = self.provider.keyring.load();
         let mut metadata = json!({
-            "resource": format!("{}{path}", self.base_url),
+            "resource": format!("{}{path}", self.public_url.now().base),
             "resource_name": "mcpbay",
             "authorization_servers": [keyring.as_ref().map_or(&self.issuer, |it| &it.issuer)],
             "bearer_methods_supported": ["header"],
@@ -70,11 +71,16 @@ impl Oidc {
     /// The `WWW-Authenticate` value that tells a client of `path` how to sign in.
     pub fn challenge(&self, path: &str) -> String {
         let path = path.replace('"', "%22").replace('\\', "%5C");
-        let url = format!("{}{}{path}", self.base_url, Self::METADATA_PATH);
+        let url = format!("{}{}{path}", self.public_url.now().base, Self::METADATA_PATH);
         match self.options.oidc_scope.join(" ") {
             scope if scope.is_empty() => format!(r#"Bearer resource_metadata="{url}""#),
             scope => format!(r#"Bearer resource_metadata="{url}", scope="{scope}""#),
         }
+    }
+
+    /// Makes each token be checked anew, as it must be when the host's URL has changed.
+    pub fn forget_tokens(&self) {
+        self.provider.keyring.load().iter().for_each(|keyring| keyring.verified.write().clear());
     }
 
     /// Checks a token for the endpoint at `path`. Its signature is checked only the first time.

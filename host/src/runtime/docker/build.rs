@@ -92,7 +92,7 @@ fn stage(line: &str) -> Option<Vec<&str>> {
     words.next()?.eq_ignore_ascii_case("FROM").then(|| words.collect())
 }
 
-fn base_images(dockerfile: &str) -> Vec<&str> {
+pub fn base_images(dockerfile: &str) -> Vec<&str> {
     let (mut images, mut stages) = (Vec::new(), vec!["scratch"]);
     for words in dockerfile.lines().filter_map(stage) {
         images.extend(words.first().filter(|name| !stages.contains(name) && !name.contains('$')));

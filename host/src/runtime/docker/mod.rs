@@ -38,6 +38,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Backend, Install, Job, Limit, Recipe, Running, paths};
 use crate::definition::Target;
+pub(super) use build::base_images;
 use engine::Engine;
 pub use engine::{EngineReport, describe_engine};
 use network::Network;
