@@ -10,6 +10,9 @@ use rustix::process::{self, Pid, Signal};
 use super::{Order, masks};
 use crate::runtime::{Limit, Limits};
 
+/// A fork or an exit during one reading shifts the shares, so that some pages count twice.
+const SHARE_READINGS: usize = 3;
+
 pub struct Family {
     /// Those that must be polled.
     limits: Limits,
@@ -75,9 +78,9 @@ impl Family {
         if processes.is_some_and(|most| sum(|member| member.threads) > most.into()) {
             Some(Limit::Processes)
         // The first sum is cheap, but counts a shared page once for each process.
-        } else if memory
-            .is_some_and(|most| sum(Member::resident) > most && sum(Member::share) > most)
-        {
+        } else if memory.is_some_and(|most| {
+            sum(Member::resident) > most && (0..SHARE_READINGS).all(|_| sum(Member::share) > most)
+        }) {
             Some(Limit::Memory)
         } else {
             let rate = constant(libc::_SC_CLK_TCK);
