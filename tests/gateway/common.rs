@@ -108,6 +108,13 @@ pub async fn wait_until_cancelled(client: &Client, label: &str) {
     .await;
 }
 
+pub async fn wait_for_log(host: &Host, server: &str, words: &str) {
+    eventually(&format!("{words:?} is logged"), async || {
+        host.server_logs(server).await.contains(words)
+    })
+    .await;
+}
+
 /// How many messages with this method the fixture has received.
 pub async fn times_received(client: &Client, method: &str) -> usize {
     journal(client, "received").await.iter().filter(|message| message["method"] == method).count()

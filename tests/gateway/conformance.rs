@@ -47,10 +47,12 @@ fn required(revision: &str) -> BTreeSet<String> {
 async fn failures(url: &str, revision: &str) -> BTreeMap<String, String> {
     let results = tempfile::tempdir().unwrap();
     let mut command = Command::new(tools::node());
+    command.arg("--import").arg(fixture("patience.mjs"));
     command.arg(suite().join("dist/index.js")).args([
         "server",
         "--url",
         url,
+        "--timeout=90000",
         "--requirements",
         revision,
     ]);
@@ -100,7 +102,7 @@ async fn check(revision: &str, sdk: &str, mode: &str, expected_failures: Option<
         .start()
         .await;
     if revision == MODERN {
-        // Some of this suite's checks wait half a second, which must not be spent on starting Python. A legacy server
+        // Some of this suite's checks wait only briefly, which must not be spent on starting Python. A legacy server
         // that has asked a question has two processes: one for clients that can be asked, and one for the rest.
         let connector = Client::to(&host.mcp_url("fixture"));
         let interactive = connector.clone().interactive().connect(Wire::Modern).await;

@@ -36,7 +36,7 @@ async fn a_crash_fails_the_calls_in_flight_and_sessions_outlive_it() {
             &["doomed", "cheese"],
         );
         host.wait_for_status("notes", "running").await;
-        assert_mentions(&host.server_logs("notes").await, &["out of cheese"]);
+        wait_for_log(&host, "notes", "out of cheese").await;
     }
 }
 
@@ -79,7 +79,7 @@ async fn each_server_that_cannot_start_says_why_and_stops_no_other() {
         let record = host.server(server).await;
         assert!(record["status"] == "failed" || record["status"] == "restarting", "{record}");
         assert_mentions(record["error"].as_str().unwrap_or_default(), causes);
-        assert_mentions(&host.output(), &causes[..1]);
+        eventually("the host logs it", async || host.output().contains(causes[0])).await;
         assert_echoes(&host.client("sound").connect(Wire::Http).await).await;
     }
 }
@@ -100,6 +100,7 @@ async fn a_server_that_keeps_failing_is_not_started_for_every_call() {
     for call in calls {
         error(&call.response().await, UNAVAILABLE);
     }
+    wait_for_log(&host, "notes", "giving up").await;
     let starts =
         host.server_logs("notes").await.lines().filter(|line| line.ends_with("giving up")).count();
     assert!((1..20).contains(&starts), "{starts} starts");

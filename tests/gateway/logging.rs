@@ -2,7 +2,7 @@
 
 use mcpbay_tests::client::meta_key;
 use mcpbay_tests::process::unique_word;
-use mcpbay_tests::{Client, Host, Wire, eventually};
+use mcpbay_tests::{Client, Wire};
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -25,13 +25,6 @@ async fn levels_heard(client: &Client, wanted: Option<&str>) -> Vec<Value> {
     }
     let logs = client.received_params("notifications/message").into_iter();
     logs.filter(|log| log["data"] == word).map(|log| log["level"].clone()).collect()
-}
-
-async fn wait_for_log(host: &Host, server: &str, words: &str) {
-    eventually(&format!("{words:?} is logged"), async || {
-        host.server_logs(server).await.contains(words)
-    })
-    .await;
 }
 
 #[tokio::test]

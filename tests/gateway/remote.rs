@@ -154,12 +154,10 @@ async fn a_stale_upstream_session_is_made_anew_and_the_client_never_knows() {
 #[tokio::test]
 async fn an_sse_server_that_ends_its_stream_fails_open_calls_and_is_connected_again() {
     let remote = Remote::start(&["--transport", "sse"]);
-    let address = remote.address.to_string();
     let host = serving(&remote, "/sse", json!({})).await;
     let client = host.client("notes").connect(Wire::Http).await;
     let call = held(&client, "hang", json!({"label": "lost"})).await;
-    drop(remote);
-    let remote = Remote::start(&["--transport", "sse", "--listen", &address]);
+    let remote = remote.restart();
 
     assert_explains(error(&call.response().await, UNAVAILABLE), &["notes"]);
     eventually("calls work again", async || {

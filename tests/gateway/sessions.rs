@@ -128,7 +128,7 @@ async fn the_session_and_process_of_a_client_that_vanished_expire_and_busy_ones_
     let entry = fixture::with(fixture::stdio(&["--tag", &tag]), json!({"sharing": "session"}));
     let host = Host::builder()
         .servers(json!({"notes": entry}))
-        .args(["--session-timeout", "3"])
+        .args(["--session-timeout", "8"])
         .start()
         .await;
     let listening = host.client("notes").connect(Wire::Http).await;

@@ -163,12 +163,12 @@ async fn a_list_change_reaches_every_client_and_the_next_list_shows_it() {
 
 #[tokio::test]
 async fn a_subscription_is_no_call_so_it_takes_no_turn_and_does_not_time_out() {
-    let zoo = Zoo::with(json!({"maxConcurrency": 1, "callTimeout": 2}), &[]).await;
+    let zoo = Zoo::with(json!({"maxConcurrency": 1, "callTimeout": 5}), &[]).await;
     join_all(pairs(&SERVERS, &[Wire::Http, Wire::Modern]).map(async |(server, wire)| {
         let (client, uri) =
             (zoo.connect(server, wire).await, format!("fixture://{}", unique_word()));
         let _stream = subscribe(&client, &uri).await;
-        tokio::time::sleep(Duration::from_secs(3)).await;
+        tokio::time::sleep(Duration::from_secs(6)).await;
         touch_until_heard(&client, &uri).await;
     }))
     .await;

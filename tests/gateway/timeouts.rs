@@ -10,7 +10,7 @@ use crate::common::*;
 
 #[tokio::test]
 async fn a_call_that_takes_too_long_fails_is_cancelled_and_is_not_sent_again() {
-    let zoo = Zoo::with(json!({"callTimeout": 3}), &[]).await;
+    let zoo = Zoo::with(json!({"callTimeout": 6}), &[]).await;
     join_all(all_pairs().map(async |(server, wire)| {
         let (client, label) = (zoo.connect(server, wire).await, unique_word());
         assert_explains(
@@ -32,11 +32,11 @@ async fn a_call_that_takes_too_long_fails_is_cancelled_and_is_not_sent_again() {
 
 #[tokio::test]
 async fn progress_extends_the_timeout() {
-    let zoo = Zoo::with(json!({"callTimeout": 3}), &[]).await;
+    let zoo = Zoo::with(json!({"callTimeout": 6}), &[]).await;
     join_all(all_pairs().map(async |(server, wire)| {
-        let five_seconds = with_progress("slow", json!({"steps": 25, "stepMs": 200}), 1);
+        let eight_seconds = with_progress("slow", json!({"steps": 40, "stepMs": 200}), 1);
         assert_eq!(
-            text(&zoo.connect(server, wire).await.request("tools/call", five_seconds).await),
+            text(&zoo.connect(server, wire).await.request("tools/call", eight_seconds).await),
             "done"
         );
     }))
@@ -45,7 +45,7 @@ async fn progress_extends_the_timeout() {
 
 #[tokio::test]
 async fn a_call_that_timed_out_frees_its_turn() {
-    let host = notes(&[], json!({"callTimeout": 2, "maxConcurrency": 1})).await;
+    let host = notes(&[], json!({"callTimeout": 5, "maxConcurrency": 1})).await;
     let client = host.client("notes").connect(Wire::Http).await;
     error(&client.call("hang", json!({"label": "slow"})).await, TIMEOUT);
     assert_echoes(&client).await;

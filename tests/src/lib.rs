@@ -13,9 +13,10 @@ pub mod host; // The real binary.
 pub mod paths; // Where sources and built programs are.
 pub mod process; // Programs that a test runs.
 pub mod signer; // Tokens, as a provider signs them.
+pub mod relay; // A bad network.
 pub mod tools; // Pinned third-party programs.
 mod wait;
 
 pub use client::{Client, Wire, http};
 pub use host::Host;
-pub use wait::{PATIENCE, eventually, in_time};
+pub use wait::{LONG_PATIENCE, PATIENCE, eventually, eventually_within, in_time};

@@ -1,19 +1,20 @@
 //! Programs that a test runs, to their end or in the background.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 pub use rustix::process::Signal;
 
-use crate::eventually;
+use crate::{LONG_PATIENCE, eventually_within};
 
 /// What a finished program left.
 #[derive(Debug)]
@@ -129,14 +130,20 @@ impl Background {
     /// Waits for the first line of standard output.
     pub async fn first_line(&mut self) -> String {
         let what = format!("{} prints a line", self.command);
-        eventually(&what, async || !self.is_running() || self.stdout().contains('\n')).await;
+        eventually_within(LONG_PATIENCE, &what, async || {
+            !self.is_running() || self.stdout().contains('\n')
+        })
+        .await;
         let line = self.stdout().lines().next().map(str::to_owned);
         line.unwrap_or_else(|| panic!("{} ended at once", self.command))
     }
 
     /// Waits for the program to end.
     pub async fn finish(&mut self) -> Output {
-        eventually(&format!("{} ends", self.command), async || !self.is_running()).await;
+        eventually_within(LONG_PATIENCE, &format!("{} ends", self.command), async || {
+            !self.is_running()
+        })
+        .await;
         let status = self.child.wait().unwrap();
         Output {
             command: self.command.clone(),
@@ -171,8 +178,20 @@ fn tail(text: &str) -> &str {
 }
 
 /// A loopback port that is free now, for programs that cannot be given port 0.
+///
+/// It is below those that the system hands out, so no other test's connection or listener is given it meanwhile.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let port =
+            (20_000 + (std::process::id() * 101 + TRIED.fetch_add(1, Relaxed)) % 12_000) as u16;
+        // It does not listen, since it could live on for a moment in another thread's new process.
+        let trial = TcpSocket::new_v4().unwrap();
+        trial.set_reuseaddr(true).unwrap();
+        if trial.bind(([127, 0, 0, 1], port).into()).is_ok() {
+            return port;
+        }
+    }
 }
 
 /// The command lines of the live processes that have `argument` as one of theirs.

@@ -116,6 +116,11 @@ impl Connector {
 
     /// Connects, with a handshake where the era has one.
     pub async fn connect(&self, wire: Wire) -> Client {
+        self.try_connect(wire).await.unwrap_or_else(|response| panic!("initialize: {response}"))
+    }
+
+    /// Fails with the response to `initialize`, if that is an error.
+    pub async fn try_connect(&self, wire: Wire) -> Result<Client, Value> {
         let mut client = Client {
             wire,
             post_url: self.url.clone(),
@@ -132,7 +137,7 @@ impl Connector {
             tasks: Mutex::default(),
         };
         let response = match wire {
-            Wire::Modern => return client,
+            Wire::Modern => return Ok(client),
             Wire::Http => {
                 let reply = self.initialize().await;
                 assert_eq!(reply.status, 200, "initialize: {}", reply.body);
@@ -153,10 +158,10 @@ impl Connector {
                     .await
             }
         };
-        client.handshake = super::result(&response).clone();
+        client.handshake = response.get("result").cloned().ok_or(response)?;
         client.version = client.handshake["protocolVersion"].as_str().unwrap().into();
         client.notify("notifications/initialized", json!({})).await;
-        client
+        Ok(client)
     }
 }
 

@@ -13,7 +13,7 @@ pub use launch::Launch;
 
 use crate::client::Connector;
 use crate::process::{Background, Output, Signal};
-use crate::{Client, eventually, http};
+use crate::{Client, LONG_PATIENCE, eventually, eventually_within, http};
 
 /// A running `mcpbay serve`. Dropping it ends it and removes its folder; a failing test shows its output.
 pub struct Host {
@@ -42,7 +42,7 @@ impl Host {
 
     /// Waits until every start-up install has ended.
     pub async fn ready(&self) {
-        eventually("the host is ready", async || {
+        eventually_within(LONG_PATIENCE, "the host is ready", async || {
             http().get(format!("{}/readyz", self.url)).send().await.unwrap().status().is_success()
         })
         .await;
