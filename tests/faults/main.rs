@@ -4,6 +4,7 @@ mod common;
 mod raw; // HTTP by hand, for clients that misbehave.
 
 mod greedy_clients;
+mod large_exchanges;
 mod noisy_servers;
 mod slow_clients;
 mod tls;
