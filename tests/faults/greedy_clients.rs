@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcpbay_tests::client::{Connector, Events, Reply, request};
-use mcpbay_tests::{Host, Wire, eventually};
+use mcpbay_tests::client::{Connector, Reply, request};
+use mcpbay_tests::{Host, Wire, eventually, fixture};
 use reqwest::Method;
 use serde_json::json;
 use tokio::sync::watch;
@@ -142,6 +142,41 @@ async fn sessions_and_what_they_keep_fill_only_their_callers_share() {
 }
 
 #[tokio::test]
+async fn a_caller_with_all_of_a_teams_processes_neither_blocks_nor_displaces_a_colleague() {
+    let entry = fixture::with(fixture::stdio(&[]), json!({"sharing": "session"}));
+    let host = Host::serving(json!({"notes": entry})).await;
+    let mut busy = Vec::new();
+    for _ in 0..32 {
+        busy.push(host.client("notes").connect(Wire::Sse).await);
+        assert_echoes(busy.last().unwrap()).await;
+    }
+    let colleague = host.client("notes").key(&host.admin_key()).connect(Wire::Http).await;
+    assert_echoes(&colleague).await;
+    let response = match host.client("notes").try_connect(Wire::Sse).await {
+        Ok(client) => client.call("echo", json!({})).await,
+        Err(response) => response,
+    };
+    assert_over_limit(&response, &["32 sessions"]);
+    assert_echoes(&colleague).await;
+}
+
+#[tokio::test]
+async fn a_sessions_own_connection_to_a_remote_server_counts_too() {
+    let remote = fixture::Remote::start(&[]);
+    let entry = json!({"url": remote.url("/mcp"), "sharing": "session"});
+    let host = Host::builder().servers(json!({"notes": entry})).args(TINY_BUFFER).start().await;
+    let first = host.client("notes").connect(Wire::Http).await;
+    assert_echoes(&first).await;
+    let call_anew = async || match host.client("notes").try_connect(Wire::Http).await {
+        Ok(client) => client.call("echo", json!({})).await,
+        Err(response) => response,
+    };
+    assert_over_limit(&call_anew().await, &["notes", "--max-buffer-bytes"]);
+    Reply::to(first.http(Method::DELETE)).await;
+    eventually("there is room", async || call_anew().await["result"].is_object()).await;
+}
+
+#[tokio::test]
 async fn calls_that_hold_no_connection_count_too_and_can_still_be_cancelled() {
     let bed = Bed::start(&TINY_BUFFER).await;
     let client = bed.connect(Wire::Sse).await;
@@ -180,7 +215,6 @@ async fn calls_that_have_ended_hold_nothing() {
         }
         assert_eq!(client.text("big", json!({"bytes": 100_000})).await.len(), 100_000);
     }
-    Events::open(bed.host.client("notes").get_sse()).await;
 }
 
 #[tokio::test]

@@ -12,8 +12,8 @@ pub mod fixture; // A scriptable MCP server.
 pub mod host; // The real binary.
 pub mod paths; // Where sources and built programs are.
 pub mod process; // Programs that a test runs.
-pub mod signer; // Tokens, as a provider signs them.
 pub mod relay; // A bad network.
+pub mod signer; // Tokens, as a provider signs them.
 pub mod tools; // Pinned third-party programs.
 mod wait;
 

@@ -37,7 +37,7 @@ pub struct EdgeOptions {
     #[arg(long, env = "MCPBAY_ALLOW_HOST", value_name = "NAME", value_delimiter = ',')]
     pub allow_host: Vec<String>,
     /// The largest message, in either direction
-    #[arg(long, env = "MCPBAY_MAX_MESSAGE_BYTES", value_name = "N", default_value_t = 64 << 20)]
+    #[arg(long, env = "MCPBAY_MAX_MESSAGE_BYTES", value_name = "N", default_value_t = crate::protocol::MAX_MESSAGE_BYTES)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1024..=1 << 30))]
     pub max_message_bytes: usize,
     /// The memory for requests in flight, and as much again for unread replies [default: 512 MiB]
