@@ -12,6 +12,8 @@ use crate::upstream::{Failure, Greeting, Phase, Plan, Tenant};
 
 /// How many processes of its own a team's sessions may have of one server.
 const MAX_SESSION_PROCESSES: usize = 32;
+/// What a session's own connection to a remote server counts as, with its plugin instance.
+const REMOTE_SESSION_BYTES: usize = 256 << 10;
 
 /// Who is calling, as far as sharing goes.
 pub struct Client<'a> {
@@ -216,8 +218,13 @@ impl Server {
         let session = client
             .and_then(|client| client.session)
             .filter(|_| matches!(seat.owner, Owner::Session(_)));
-        if session.is_some() && !self.spec.is_remote {
-            self.make_room(&seat.team)?;
+        match session {
+            Some(session) if self.spec.is_remote => {
+                let kept = session.standalone().keep(REMOTE_SESSION_BYTES);
+                kept.map_err(|error| Failure::OverLimit(error.message().to_string()))?;
+            }
+            Some(session) => self.make_room(session.caller())?,
+            None => {}
         }
         let caller = if let Owner::Key(caller) = &seat.owner { Some(caller.clone()) } else { None };
         let tenant = Tenant { team: seat.team.clone(), caller };
@@ -250,17 +257,23 @@ impl Server {
         Greeting { capabilities: declared.into(), client_info }
     }
 
-    /// Ends the longest-idle session that has a process, if the team has all that it may.
-    fn make_room(&self, team: &str) -> Result<(), Failure> {
+    /// Ends the longest-idle session that has a process, if the team has all that it may. So that
+    /// no caller shuts the others out, each gets a first one, and none displaces one who has fewer.
+    fn make_room(&self, caller: &Caller) -> Result<(), Failure> {
         let instances = self.pool.lock().instances();
         let awake = instances
             .iter()
-            .filter(|it| &*it.team == team && !matches!(it.upstream.phase(), Phase::Asleep));
+            .filter(|it| it.team == caller.team && !matches!(it.upstream.phase(), Phase::Asleep));
         let sessions: Vec<_> = awake.filter_map(|instance| instance.session()).collect();
-        if sessions.len() < MAX_SESSION_PROCESSES {
+        let held_by = |caller| sessions.iter().filter(|it| it.caller() == caller).count();
+        let own = held_by(caller);
+        if sessions.len() < MAX_SESSION_PROCESSES || own == 0 {
             return Ok(());
         }
-        let idle = sessions.iter().filter_map(|session| Some((session.idle_since()?, session)));
+        let idle = sessions
+            .iter()
+            .filter(|it| held_by(it.caller()) >= own)
+            .filter_map(|session| Some((session.idle_since()?, session)));
         let (_, longest_idle) = idle.min_by_key(|(since, _)| *since).ok_or_else(|| {
             Failure::OverLimit(format!(
                 "{MAX_SESSION_PROCESSES} sessions have a process of their own already; \

@@ -190,7 +190,7 @@ impl Object {
     }
 
     /// About how long the object's text is.
-    pub(super) fn text_length(&self) -> usize {
+    pub fn text_length(&self) -> usize {
         self.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>() + 2
     }
 

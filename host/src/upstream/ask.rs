@@ -17,11 +17,17 @@ impl Ask {
     }
 
     pub fn answer(mut self, outcome: Outcome) {
-        self.respond(outcome);
+        if let Some(connection) = std::mem::take(&mut self.connection).upgrade() {
+            connection.send_soon(self.response(outcome).encode(), None);
+        }
     }
 
     /// Answers with an error. The queue is not waited for, since a server may ask without end.
     pub fn refuse(mut self, code: i64, message: &str) {
+        self.fail(code, message);
+    }
+
+    fn fail(&mut self, code: i64, message: &str) {
         if let Some(connection) = std::mem::take(&mut self.connection).upgrade() {
             connection.send_if_room(self.response(Err(RpcError::new(code, message))).encode());
         }
@@ -38,12 +44,6 @@ impl Ask {
             && self.connection.upgrade().is_some_and(|it| it.number == connection)
     }
 
-    fn respond(&mut self, outcome: Outcome) {
-        if let Some(connection) = std::mem::take(&mut self.connection).upgrade() {
-            connection.send_soon(self.response(outcome).encode(), None);
-        }
-    }
-
     fn response(&self, outcome: Outcome) -> Response {
         Response { id: self.request.id.clone(), outcome }
     }
@@ -51,8 +51,6 @@ impl Ask {
 
 impl Drop for Ask {
     fn drop(&mut self) {
-        if self.connection.strong_count() > 0 {
-            self.respond(Err(RpcError::new(code::INTERNAL_ERROR, "the client did not answer")));
-        }
+        self.fail(code::INTERNAL_ERROR, "the client did not answer");
     }
 }

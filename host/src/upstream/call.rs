@@ -24,6 +24,16 @@ pub enum CallEvent {
     End(Result<Outcome, Failure>),
 }
 
+impl CallEvent {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Notification(notification) => notification.params.text_length(),
+            Self::Ask(ask) => ask.request.params.text_length(),
+            Self::End(_) => 0,
+        }
+    }
+}
+
 pub struct Call {
     connection: Connection,
     id: u64,

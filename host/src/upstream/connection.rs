@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::link::{self, LinkSpec, Outgoing};
 use super::{Ask, Call, CallEvent, Failure, Way};
@@ -20,8 +20,11 @@ use crate::protocol::{
 };
 
 const QUEUED_MESSAGES: usize = 256;
+/// For the large ones among them. One that is larger still has the room to itself.
+const QUEUED_BYTES: usize = 16 << 20;
 /// A call that is not being read keeps only so many of its notifications and requests.
 const QUEUED_EVENTS: usize = 4096;
+const QUEUED_EVENT_BYTES: usize = 16 << 20;
 
 /// Hears what a server says outside any call. It runs on the connection's task, and must not wait.
 pub trait Observer: Send + Sync {
@@ -38,6 +41,8 @@ pub(super) struct Shared {
     pub is_http: bool,
     observer: Weak<dyn Observer>,
     outbound: mpsc::Sender<Outgoing>,
+    /// The bytes that are free in `outbound`.
+    room: Arc<Semaphore>,
     calls: Mutex<Calls>,
     /// The era in use, and the revision that a legacy handshake settled on.
     pub speaking: Mutex<(Era, Option<String>)>,
@@ -68,6 +73,7 @@ struct Calls {
 #[derive(Default)]
 struct Mailbox {
     events: VecDeque<CallEvent>,
+    event_bytes: usize,
     end: Option<Result<Outcome, Failure>>,
     has_ended: bool,
     /// Whether the request has been handed to the transport.
@@ -90,6 +96,7 @@ impl Connection {
             is_http: link::is_http(&way),
             observer,
             outbound,
+            room: Arc::new(Semaphore::new(QUEUED_BYTES)),
             calls: Mutex::default(),
             speaking: Mutex::new((Era::Legacy, None)),
             trouble: Mutex::default(),
@@ -148,9 +155,13 @@ impl Connection {
     /// Gives a call a message that the server did not address. It comes back if the call is over.
     pub fn hand_to(&self, call: u64, event: CallEvent) -> Option<CallEvent> {
         let mut calls = self.0.calls.lock();
-        let has_room =
-            |mailbox: &&mut Mailbox| !mailbox.has_ended && mailbox.events.len() < QUEUED_EVENTS;
+        let has_room = |mailbox: &&mut Mailbox| {
+            !mailbox.has_ended
+                && mailbox.events.len() < QUEUED_EVENTS
+                && mailbox.event_bytes < QUEUED_EVENT_BYTES
+        };
         let Some(mailbox) = calls.by_id.get_mut(&call).filter(has_room) else { return Some(event) };
+        mailbox.event_bytes += event.bytes();
         mailbox.events.push_back(event);
         mailbox.waker.take().into_iter().for_each(Waker::wake);
         None
@@ -255,13 +266,19 @@ fn our_id(id: &Json) -> Option<u64> {
     text.strip_suffix(".0").unwrap_or(text).parse().ok()
 }
 
+/// The room that a message takes in the queue, unless it is so small that the count limits it.
+fn room_for(message: &Outgoing) -> Option<u32> {
+    let bytes = message.body.len();
+    (bytes > QUEUED_BYTES / QUEUED_MESSAGES).then(|| bytes.min(QUEUED_BYTES) as u32)
+}
+
 impl Shared {
     fn outgoing(&self, body: Bytes, purpose: Purpose, mut headers: Headers) -> Outgoing {
         let (era, version) = &*self.speaking.lock();
         if let Some(version) = version.as_ref().filter(|_| self.is_http) {
             headers.push((headers::VERSION.to_string(), version.clone()));
         }
-        Outgoing { body, purpose, modern: *era == Era::Modern, headers }
+        Outgoing { body, purpose, modern: *era == Era::Modern, headers, room: None }
     }
 
     pub async fn send(
@@ -270,10 +287,11 @@ impl Shared {
         purpose: Purpose,
         headers: Headers,
     ) -> Result<(), Failure> {
-        self.outbound
-            .send(self.outgoing(body, purpose, headers))
-            .await
-            .map_err(|_| Failure::NotSent)
+        let mut message = self.outgoing(body, purpose, headers);
+        if let Some(bytes) = room_for(&message) {
+            message.room = Box::pin(self.room.clone().acquire_many_owned(bytes)).await.ok();
+        }
+        self.outbound.send(message).await.map_err(|_| Failure::NotSent)
     }
 
     /// For messages of which there is at most one a call, so that their number is bounded.
@@ -287,7 +305,12 @@ impl Shared {
     }
 
     pub fn send_if_room(&self, body: Bytes) {
-        let _ = self.outbound.try_send(self.outgoing(body, Purpose::Other, Headers::new()));
+        let mut message = self.outgoing(body, Purpose::Other, Headers::new());
+        if let Some(bytes) = room_for(&message) {
+            let Ok(room) = self.room.clone().try_acquire_many_owned(bytes) else { return };
+            message.room = Some(room);
+        }
+        let _ = self.outbound.try_send(message);
     }
 
     /// Notes that a request is about to leave. False if nobody waits for it any more.
@@ -335,7 +358,10 @@ impl Shared {
         let mut calls = self.calls.lock();
         let Some(mailbox) = calls.by_id.get_mut(&call) else { return Poll::Pending };
         match mailbox.events.pop_front().or_else(|| mailbox.end.take().map(CallEvent::End)) {
-            Some(event) => Poll::Ready(event),
+            Some(event) => {
+                mailbox.event_bytes -= event.bytes();
+                Poll::Ready(event)
+            }
             None => {
                 mailbox.waker = Some(context.waker().clone());
                 Poll::Pending

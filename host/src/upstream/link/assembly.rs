@@ -46,6 +46,14 @@ impl Assembly {
         Self::Many(joined)
     }
 
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::One(bytes) => bytes.len(),
+            Self::Many(bytes) => bytes.len(),
+            Self::Empty | Self::Oversized { .. } => 0,
+        }
+    }
+
     pub fn is_oversized(&self) -> bool {
         matches!(self, Self::Oversized { .. })
     }

@@ -22,6 +22,7 @@ pub const STDIO: u32 = 0;
 /// Past this many exchanges or unwritten bytes, messages wait in the connection's queue.
 const BUSY_EXCHANGES: usize = 4096;
 const BUSY_BYTES: usize = 1 << 20;
+const ALWAYS_ASSEMBLED_BYTES: usize = 64 << 10;
 /// A plugin that goes on past these by itself is faulty.
 const MAX_SOURCES: usize = 4 * BUSY_EXCHANGES;
 const MAX_UNWRITTEN_BYTES: usize = 1 << 30;
@@ -155,6 +156,22 @@ impl Channels {
             std::mem::replace(&mut open.is_lingering, true).then_some(*channel)
         })
         .collect()
+    }
+
+    /// The exchanges and calls whose unfinished messages do not fit in `most` bytes together.
+    /// Those that have come furthest fit first, and small ones always do.
+    pub fn half_read_past(&self, most: usize) -> Vec<(u32, u64)> {
+        let all = self.open.iter();
+        let all =
+            all.filter_map(|(channel, open)| Some((open.assembly.bytes(), *channel, open.call?)));
+        let mut large = Vec::from_iter(all.filter(|(bytes, ..)| *bytes > ALWAYS_ASSEMBLED_BYTES));
+        large.sort_unstable();
+        let mut total = 0;
+        let past = large.into_iter().rev().skip_while(|(bytes, ..)| {
+            total += bytes;
+            total <= most
+        });
+        past.map(|(_, channel, call)| (channel, call)).collect()
     }
 
     pub fn call_of(&self, channel: u32) -> Option<u64> {

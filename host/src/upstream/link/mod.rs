@@ -14,7 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::connection::State;
@@ -37,6 +37,8 @@ const MAX_FAULTS_IN_A_ROW: u32 = 3;
 const MAX_SENDS_IN_A_ROW: u32 = 64;
 /// After so many bytes from one server, the thread's other work gets a turn.
 const READ_BETWEEN_PAUSES: usize = 512 << 10;
+/// Replies on separate exchanges arrive side by side, and may together be so many largest messages.
+const HALF_READ_MESSAGES: usize = 4;
 
 pub struct LinkSpec {
     pub plugin: Arc<Plugin>,
@@ -51,6 +53,8 @@ pub struct Outgoing {
     pub purpose: Purpose,
     pub modern: bool,
     pub headers: Headers,
+    /// Its bytes' place in the queue.
+    pub room: Option<OwnedSemaphorePermit>,
 }
 
 struct Link {
@@ -216,7 +220,7 @@ impl Link {
         message
     }
 
-    async fn send(&mut self, Outgoing { body, purpose, modern, headers }: Outgoing) {
+    async fn send(&mut self, Outgoing { body, purpose, modern, headers, .. }: Outgoing) {
         let call = if let Purpose::Request(call) = purpose { Some(call) } else { None };
         if call.is_some_and(|call| !self.connection.0.mark_sent(call)) {
             return;
@@ -249,6 +253,7 @@ impl Link {
                 self.read_since_pause += bytes.len();
                 if self.read_since_pause >= READ_BETWEEN_PAUSES {
                     self.read_since_pause = 0;
+                    Box::pin(self.shed_half_read()).await;
                     tokio::task::yield_now().await;
                 }
             }
@@ -276,6 +281,18 @@ impl Link {
             }
             Arrival::Over(Some(why)) => self.ended = Some(why),
             Arrival::Over(None) => self.ended = Some(self.describe_exit().await),
+        }
+    }
+
+    async fn shed_half_read(&mut self) {
+        let most = HALF_READ_MESSAGES * self.spec.max_message_bytes;
+        for (channel, call) in self.channels.half_read_past(most) {
+            let problem = format!(
+                "its replies under way came to more than {most} bytes, and this one is lost; make \
+                 fewer such calls at once, or set `maxConcurrency`"
+            );
+            self.connection.0.end(call, Err(Failure::OverLimit(problem)));
+            self.end_channel(channel, None).await;
         }
     }
 
