@@ -27,5 +27,11 @@ export function showDetected(source, choice, describe) {
     clearTimeout(timer);
     timer = setTimeout(update, TYPING_PAUSE);
   });
-  update();
+  // A paste may hold hundreds of servers, whose fields are folded away.
+  const watcher = new IntersectionObserver((changes) => {
+    if (!changes.some(({ isIntersecting }) => isIntersecting)) return;
+    watcher.disconnect();
+    update();
+  });
+  watcher.observe(choice);
 }

@@ -70,16 +70,14 @@ function remote(definition) {
     const next = { ...oauth, client_id: text(id)(), client_secret: text(secret)(), scope: text(scope)() };
     return Object.values(next).some((value) => value !== undefined) ? next : undefined;
   }
+  const client = folded(
+    "Pre-registered OAuth client",
+    row(field("Client id", id), field("Client secret", secret)),
+    field("Scope", scope),
+  );
+  client.open = oauth !== undefined;
   return {
-    main: [
-      row(field("URL", url), field("Transport", transport)),
-      headers.element,
-      folded(
-        "Pre-registered OAuth client",
-        row(field("Client id", id), field("Client secret", secret)),
-        field("Scope", scope),
-      ),
-    ],
+    main: [row(field("URL", url), field("Transport", transport)), headers.element, client],
     more: [],
     readers: {
       url: text(url),

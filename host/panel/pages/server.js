@@ -6,11 +6,12 @@ import { recentCalls } from "../server/calls.js";
 import { heldTools, policyForm } from "../server/policy.js";
 import { toolList } from "../server/tools.js";
 import { choicesFor } from "../servers/actions.js";
+import { endpoints } from "../servers/endpoints.js";
 import { liveLog } from "../servers/log.js";
 import { loginBadge, loginOf } from "../servers/login.js";
 import { resumeProgress } from "../servers/progress.js";
 import { isServing, origin, statusBadges, summary, troubles } from "../servers/status.js";
-import { copyable, tabs } from "../ui/controls.js";
+import { tabs } from "../ui/controls.js";
 import { h, redraws } from "../ui/dom.js";
 import { loaded, poll } from "../ui/loading.js";
 import { menuButton } from "../ui/menu.js";
@@ -83,10 +84,10 @@ export function serverPage(signal, id, tab) {
 }
 
 /** @type {(server: Server) => Child} */
-function detailsOf({ id, url, sseUrl, definition, install }) {
+function detailsOf(server) {
+  const { id, definition, install } = server;
   return facts([
-    ["Streamable HTTP", copyable(url, "the Streamable HTTP URL")],
-    ["HTTP+SSE", copyable(sseUrl, "the HTTP+SSE URL")],
+    ...endpoints(server),
     ["Id", id],
     ["Target", h("code", {}, definition.url ?? `${definition.image ?? ""} ${joinWords(definition.command)}`.trim())],
     ["Teams", definition.teams?.join(", ") ?? "default"],

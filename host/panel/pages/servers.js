@@ -23,7 +23,7 @@ export function serversPage(signal) {
   let room = BATCH;
   const grid = cardGrid((/** @type {Server} */ { id }) => id, serverCard);
   const [tally, nothing] = [h("span"), h("div", {}, spinner())];
-  const filter = input("", { type: "search", placeholder: "Filter by name or status", ariaLabel: "Filter servers" });
+  const filter = input("", { type: "search", placeholder: "Filter", ariaLabel: "Filter servers" });
   filter.oninput = () => {
     room = BATCH;
     draw();
@@ -56,6 +56,7 @@ export function serversPage(signal) {
       `${it.name} ${it.prefix} ${statusWords(it)}`.toLowerCase().includes(wanted),
     );
     grid.show(matching.slice(0, room));
+    filter.hidden = servers.length === 0;
     more.hidden = matching.length <= room;
     const troubled = servers.filter(({ status }) => status === "failed" || status === "needs-authorization").length;
     fill(tally, counted(servers.length, "server"), troubled > 0 && `, ${troubled} in need of attention`);

@@ -4,22 +4,26 @@ import { api } from "../api.js";
 import { secretPath } from "../servers/secrets.js";
 import { button, copyable } from "../ui/controls.js";
 import { ask, confirmLoss } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
+import { h, redraws } from "../ui/dom.js";
 import { field, form, input, secretInput } from "../ui/forms.js";
-import { loaded } from "../ui/loading.js";
+import { loaded, poll, refresh } from "../ui/loading.js";
 import { badge, notice, sentence, toast } from "../ui/notices.js";
 import { empty, facts, pageHeading, section, table } from "../ui/page.js";
 
-export function settingsPage() {
+/** @type {(signal: AbortSignal) => Child} */
+export function settingsPage(signal) {
+  const secrets = h("div");
+  const draw = redraws(secrets, secretsSection);
+  // A server misses a deleted secret only once it has restarted.
+  const problem = poll(signal, 3000, async () => draw(await api.get("/secrets")));
   return [
     pageHeading("Settings", "How this host runs, and the secrets that it keeps."),
-    loaded(hostSections),
-    loaded(secretsSection),
+    loaded((reload) => hostSections(reload, [problem, secrets])),
   ];
 }
 
-/** @param {() => Promise<void>} reload */
-async function hostSections(reload) {
+/** @type {(reload: () => Promise<void>, between: Child) => Promise<Child>} */
+async function hostSections(reload, between) {
   /** @type {Host} */
   const host = await api.get("/host");
   /** @type {(value: string, flag: string) => Child} */
@@ -33,6 +37,7 @@ async function hostSections(reload) {
   ]);
   return [
     section("Public URL", undefined, publicUrl(host, reload)),
+    between,
     section("Host", undefined, flags, h("p.hint", {}, "To change one, restart the host with its flag.")),
   ];
 }
@@ -61,10 +66,8 @@ function publicUrl({ publicUrl, publicUrlIsFixed, formerUrl, baseUrl }, reload) 
   );
 }
 
-/** @param {() => Promise<void>} reload */
-async function secretsSection(reload) {
-  /** @type {Secret[]} */
-  const secrets = await api.get("/secrets");
+/** @param {Secret[]} secrets */
+function secretsSection(secrets) {
   /** @param {Secret} [secret] */
   function set(secret) {
     const [name, value] = [
@@ -74,12 +77,12 @@ async function secretsSection(reload) {
     const submit = () =>
       api
         .put(secretPath(name.value.trim()), { value: value.value, team: secret?.team, caller: secret?.caller })
-        .then(reload);
+        .then(refresh);
     ask("Set a secret", "Save", submit, field("Name", name), field("Value", value, "The servers that use it restart."));
   }
   /** @param {Secret} secret */
   function remove({ name, team, caller }) {
-    const submit = () => api.delete(secretPath(name), { team, caller }).then(reload);
+    const submit = () => api.delete(secretPath(name), { team, caller }).then(refresh);
     confirmLoss(
       `Delete ${name}?`,
       "Delete",

@@ -39,8 +39,9 @@ function about(plugin) {
       everywhere && badge("busy", "all servers"),
       h("span.hint", {}, labels.filter(Boolean).join(" · ")),
     ),
-    plugin.description && h("p", {}, plugin.description),
+    plugin.description && sentence(plugin.description),
     error && notice("bad", sentence(error)),
+    status === "broken" && h("code.hint", {}, plugin.source),
     update &&
       notice(
         "warn",

@@ -41,8 +41,8 @@ function installing(read, close, ...fields) {
     close();
     refresh();
     if (plugin.update) return reviewUpdate(plugin);
-    toast(`Installed ${plugin.name} ${plugin.version}`);
     if (rightsIn(plugin.asks).length > 0 && rightsIn(plugin.grants).length === 0) editRights(plugin);
+    toast(`Installed ${plugin.name} ${plugin.version}`);
   }
   return form("Install", submit, fields, replaceLabel);
 }

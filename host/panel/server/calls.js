@@ -6,7 +6,11 @@ import { h, redraws } from "../ui/dom.js";
 import { poll, spinner } from "../ui/loading.js";
 import { badge } from "../ui/notices.js";
 import { empty, table } from "../ui/page.js";
-import { moment } from "../ui/text.js";
+import { capitalized, moment } from "../ui/text.js";
+
+/** A change is on record as `addServer`, and a call as `tools/call`. */
+const inWords = (/** @type {string} */ method) =>
+  method.includes("/") ? method : capitalized(method.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`));
 
 /** @type {(entries: AuditEntry[]) => HTMLElement} */
 export const entryTable = (entries) =>
@@ -15,7 +19,7 @@ export const entryTable = (entries) =>
     Caller: ({ caller, callerName }) => callerName ?? caller,
     Team: ({ team }) => team,
     Server: ({ server }) => server,
-    What: ({ method, tool, subject }) => [method, " ", h("code", {}, tool ?? subject)],
+    What: ({ method, tool, subject }) => [inWords(method), " ", h("code", {}, tool ?? subject)],
     Outcome: ({ outcome }) =>
       badge(outcome === "ok" ? "good" : outcome === "cancelled" ? "plain" : "bad", outcome === "ok" ? "OK" : outcome),
     Took: ({ durationMs }) => `${Math.round(durationMs).toLocaleString()}\u00a0ms`,

@@ -2,12 +2,14 @@
 
 import { definitionFields } from "../add/fields.js";
 import { api, serverPath } from "../api.js";
-import { ask, confirmLoss } from "../ui/dialog.js";
+import { ask, confirmLoss, openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { checkbox } from "../ui/forms.js";
 import { refresh } from "../ui/loading.js";
 import { offered } from "../ui/menu.js";
 import { toast } from "../ui/notices.js";
+import { facts } from "../ui/page.js";
+import { endpoints } from "./endpoints.js";
 import { authorize, logOut, mayLogIn } from "./login.js";
 import { showProgress } from "./progress.js";
 
@@ -33,6 +35,7 @@ export function choicesFor(server, login) {
     [isOn, "Restart", () => act(server, "restart")],
     [isOn && server.definition.kind !== "remote", "Upgrade", watched("upgrade")],
     [isOn && server.previousInstall, "Roll back", watched("rollback")],
+    [true, "Endpoint URLs", () => openDialog(`Endpoints of ${server.name}`, () => facts(endpoints(server)))],
     [isStored && isOn, "Disable", () => act(server, "disable")],
     [isStored && isOn, "Uninstall", () => uninstall(server), true],
     [isStored, "Purge", () => purge(server), true],

@@ -34,6 +34,7 @@ export function serverCard(server) {
   function update(next) {
     server = next;
     element.ariaLabel = server.name;
+    menu.ariaLabel = `Actions for ${server.name}`;
     drawTitle(server.name);
     drawBody([server, login]);
     drawEndpoint(server.url);

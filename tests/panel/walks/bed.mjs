@@ -95,6 +95,12 @@ export async function walk(options, steps) {
   const context = await browser.newContext({ viewport: WIDE, reducedMotion: "reduce" });
   context.setDefaultTimeout(Number(env.PANEL_PATIENCE_MS ?? 80_000));
   const page = await context.newPage();
+  // A toast is soon gone, and a busy machine might look too late.
+  await page.addInitScript(() => {
+    globalThis.toasted = new Set();
+    const note = () => toasted.add(document.querySelector(".toast")?.textContent);
+    new MutationObserver(note).observe(document, { childList: true, subtree: true });
+  });
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on(
@@ -118,6 +124,7 @@ export async function walk(options, steps) {
       type: (label, text) => page.getByLabel(label, { exact: true }).filter({ visible: true }).last().fill(text),
       tab: (name) => page.getByRole("tab", { name }).click(),
       go: (name) => page.getByRole("link", { name, exact: true }).click(),
+      told: (text) => page.waitForFunction((text) => toasted.has(text), text),
       closed: () => dialog.waitFor({ state: "detached" }),
       inspect: (name) => inspect(page, name),
       async choose(server, name) {

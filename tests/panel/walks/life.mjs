@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { MARKUP, stranger, walk } from "./bed.mjs";
 
-await walk({}, async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
+await walk({}, async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect, told }) => {
   await see("No servers yet");
   assert(!page.url().includes("sign-in"));
   await inspect("empty");
@@ -54,7 +54,7 @@ await walk({}, async ({ host, page, dialog, card, press, see, type, tab, go, cho
   await type("Deny", "gre*");
   await page.getByLabel("Hold back").check();
   await press("Save policy");
-  await see("Saved notes");
+  await told("Saved notes");
   await inspect("policy");
   await tab("Tools");
   await see("policy or pinning holds them back");

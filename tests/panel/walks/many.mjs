@@ -18,7 +18,7 @@ await walk({}, async ({ host, page, card, see, type, choose, press, dialog }) =>
   await page.reload();
   await see("500 servers");
   await see("No calls", card("s1000"));
-  await page.mouse.wheel(0, 100_000);
+  await page.evaluate(() => scrollTo(0, document.body.scrollHeight));
   await card("s1030").waitFor();
   await card("s1000").scrollIntoViewIfNeeded();
   assert((await page.locator("article").count()) < 100);

@@ -53,6 +53,9 @@ await walk({ served }, async ({ host, page, dialog, card, press, see, type, tab,
   await press("Done");
   const { definition } = await host.api("GET", "/servers/boxed");
   assert.deepEqual(definition.mounts, [{ source: "notes", target: "/notes", read_only: true }]);
+  await choose("boxed", "Endpoint URLs");
+  await see(`${host.url}/mcp/boxed/sse`, dialog);
+  await press("Close");
   await choose("boxed", "Disable");
   await see("Disabled", card("boxed"));
 
@@ -75,6 +78,7 @@ await walk({ served }, async ({ host, page, dialog, card, press, see, type, tab,
   const headers = { authorization: `Bearer ${await dialog.locator("code").innerText()}` };
   const isRefused = async () => (await fetch(`${host.url}/mcp`, { headers })).status === 401;
   assert(!(await isRefused()));
+  await inspect("key");
   await press("Close");
   await see("60/min");
   await inspect("teams");
@@ -82,17 +86,21 @@ await walk({ served }, async ({ host, page, dialog, card, press, see, type, tab,
   await press("Revoke", dialog);
   await see("Revoked");
   assert(await isRefused());
+  await press("Delete research");
+  await inspect("delete-team");
+  await press("Delete", dialog);
+  await page.getByRole("button", { name: "Delete research" }).waitFor({ state: "detached" });
 
   await go("Audit");
   await page.getByLabel("Kind").selectOption("Changes");
-  await see("addServer");
+  await see("Add server");
   await inspect("audit");
-  await go("Plugins");
-  await see("stdio-bridge");
-  await inspect("plugins");
   await go("Settings");
   await see("LATER");
   await inspect("settings");
+  await press("Delete LATER");
+  await press("Delete", dialog);
+  await see("Missing");
 
   await go("Servers");
   await card("flaky").getByText("Failed", { exact: true }).waitFor();

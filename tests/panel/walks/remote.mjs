@@ -16,7 +16,7 @@ await once(registry.listen(0, "127.0.0.1").unref(), "listening");
 
 await walk(
   { registry: `http://127.0.0.1:${registry.address().port}` },
-  async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
+  async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect, told }) => {
     await press("Add MCP server");
     await tab("Remote URL");
     await type("Name", "tracker");
@@ -27,22 +27,24 @@ await walk(
     await dialog.getByRole("button", { name: "Authorize" }).waitFor();
     await press("Later");
 
-    async function logIn(name) {
+    async function logIn(name, signIn) {
       const opened = page.context().waitForEvent("page");
       await press("Authorize", card(name));
       const provider = await opened;
       await see("OAuth pending", card(name));
-      await provider.locator("[name=login]").fill("tester");
-      assert.equal(await provider.evaluate(() => opener), null);
-      await provider.locator("[name=password]").fill("any");
-      await press("Sign-in", provider);
+      await signIn?.(provider);
       await press("Continue", provider);
       await see("Logged in", provider);
+      assert.equal(await provider.evaluate(() => opener), null);
       await provider.close();
       await see("OAuth authorized", card(name));
       await see("Running", card(name));
     }
-    await logIn("tracker");
+    await logIn("tracker", async (provider) => {
+      await provider.locator("[name=login]").fill("tester");
+      await provider.locator("[name=password]").fill("any");
+      await press("Sign-in", provider);
+    });
 
     await go("tracker");
     await page.getByText("echo", { exact: true }).click();
@@ -78,8 +80,7 @@ await walk(
     assert.equal(await dialog.getByLabel("Client secret").inputValue(), "********");
     await inspect("edit");
     await press("Save");
-    await see("Saved registered");
-    await page.context().clearCookies({ name: /^_/ });
+    await told("Saved registered");
     const asked = page.context().waitForEvent("request", (request) => request.url().includes("client_id="));
     await logIn("registered");
     assert.equal(new URL((await asked).url()).searchParams.get("client_id"), client.client_id);

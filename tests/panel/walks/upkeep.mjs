@@ -9,7 +9,7 @@ registry.publish("1.0.0");
 
 await walk(
   { variables: { NPM_CONFIG_REGISTRY: registry.url, npm_config_registry: registry.url } },
-  async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect }) => {
+  async ({ host, page, dialog, card, press, see, type, tab, go, choose, inspect, told }) => {
     const detected = (text) =>
       dialog.locator("option:checked", { hasText: `Detected: ${text}` }).waitFor({ state: "attached" });
     await press("Add MCP server");
@@ -46,7 +46,7 @@ await walk(
     await see("Expected a URL such as");
     await type("Where clients reach this host", "https://gateway.example/tools/");
     await press("Save");
-    await see("Saved the public URL");
+    await told("Saved the public URL");
     await go("Servers");
     await see("https://gateway.example/tools/mcp/notes/mcp", card("notes"));
     await go("Settings");
