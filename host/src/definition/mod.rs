@@ -1,6 +1,7 @@
 //! What the operator says about a server. Strings may still hold `${NAME}` references.
 
 mod check;
+mod filters;
 pub mod prefix;
 mod references;
 mod schema;
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use check::header;
+pub use filters::FilterUse;
 pub use references::{Unresolved, is_reference_name};
 pub use schema::entry_schema;
 pub use secrets::MASK;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DEFAULT_TEAM;
+use super::{DEFAULT_TEAM, FilterUse};
 use crate::credentials::AuthSettings;
 use crate::policy::ToolPolicy;
 use crate::runtime::RuntimeSettings;
@@ -42,6 +42,8 @@ pub struct Settings {
     pub tool_policy: Option<ToolPolicy>,
     /// Whether a tool that is new or has changed is held back until the operator approves it.
     pub pin_tools: Option<bool>,
+    /// The filter plugins that see each tool call, first to last, and its result, last to first.
+    pub filters: Option<Vec<FilterUse>>,
     #[serde(flatten)]
     pub runtime: RuntimeSettings,
     #[serde(flatten)]

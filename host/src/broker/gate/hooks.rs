@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytestring::ByteString;
 
 use crate::broker::{Caller, Description};
-use crate::protocol::{Era, Object, Outcome, RpcError};
+use crate::protocol::{Era, Json, Object, Outcome, RpcError};
 
 /// One request of a client. Its method and tool are the client's text, of any length.
 pub struct Visit {
@@ -33,27 +33,28 @@ pub trait Watcher: Send + Sync {
     fn end(&self, visit: &Visit, note: Note, outcome: Option<&Outcome>, took: Duration);
 }
 
-/// Sees the tool calls that policy has let through. An error is the call's answer.
-#[async_trait::async_trait]
-pub trait Filter: Send + Sync {
-    /// If it changes `name`, policy is asked again.
-    async fn call(&self, visit: &Visit, params: &mut Object) -> Result<(), RpcError>;
-
-    /// `params` are those that the server got.
-    async fn result(
-        &self,
-        visit: &Visit,
-        params: &Object,
-        outcome: &mut Outcome,
-    ) -> Result<(), RpcError>;
+/// A tool call that policy has let through.
+pub struct ToolCall {
+    pub caller: Caller,
+    /// The name that the server receives.
+    pub tool: ByteString,
+    /// Always an object.
+    pub arguments: Json,
 }
 
-/// Calls pass these from first to last, and results from last to first.
-pub type Chain = Arc<[Arc<dyn Filter>]>;
+/// The filters between one team and one server. An error is the call's answer.
+#[async_trait::async_trait]
+pub trait Chain: Send + Sync {
+    /// May change the arguments.
+    async fn call(&self, call: &mut ToolCall) -> Result<(), RpcError>;
+
+    /// `call` is as the server got it.
+    async fn reply(&self, call: &ToolCall, outcome: &mut Outcome) -> Result<(), RpcError>;
+}
 
 pub trait Filters: Send + Sync {
-    /// It is asked at every tool call. An error refuses the call.
-    fn chain_for(&self, server: &Description) -> Result<Option<Chain>, RpcError>;
+    /// It is asked at every request, so it must be quick to say that there is none.
+    fn chain_for(&self, server: &Arc<Description>, team: &Arc<str>) -> Option<Arc<dyn Chain>>;
 }
 
 /// Tells the watcher how a visit ended, even if it is dropped on the way.

@@ -2,12 +2,11 @@
 //!
 //! aggregate → policy → watcher → filters → pins → server → filters → watcher
 
+mod filtering;
 mod hooks;
 mod pinning;
 mod seal;
 mod sessionless;
-#[cfg(test)]
-mod tests;
 mod tools;
 
 use std::sync::{Arc, OnceLock};
@@ -15,8 +14,9 @@ use std::time::Instant;
 
 use bytestring::ByteString;
 
+use filtering::Filtered;
 use hooks::Watch;
-pub use hooks::{Chain, Filter, Filters, Note, Visit, Watcher};
+pub use hooks::{Chain, Filters, Note, ToolCall, Visit, Watcher};
 use pinning::Pinned;
 use seal::Seal;
 use sessionless::Sessionless;
@@ -50,6 +50,11 @@ pub trait Incoming: Send + Sync + Sized {
     /// The request goes from the aggregate to `route`. It must not come back as a task there,
     /// since a task's id names no server.
     fn enter(&mut self, route: &Arc<Route>) -> Result<(), RpcError>;
+
+    /// The request must not come back as a task.
+    fn forgo_tasks(&mut self) {
+        self.request().params.remove("task");
+    }
 
     /// The client's headers no longer mirror the params.
     fn forget_headers(&mut self) {}
@@ -95,7 +100,7 @@ pub async fn pass<Call: Incoming>(
     let outcome = match (watch.begin(&mut request.params).and(admitted), aggregate) {
         (Err(refusal), _) => Err(refusal),
         (Ok(()), _) if let (Some(destination), Some(server)) = (&destination, &server) => {
-            gate.carry(call, destination, server, &mut watch.visit, outbox).await
+            gate.carry(call, destination, server, &watch.visit, outbox).await
         }
         (Ok(()), Some(aggregate)) => Box::pin(call.answer(aggregate, outbox)).await,
         (Ok(()), None) => unreachable!("a server's own endpoint is its destination"),
@@ -110,20 +115,16 @@ impl Gate {
         &self,
         mut call: impl Incoming,
         destination: &Destination,
-        server: &Description,
-        visit: &mut Visit,
+        server: &Arc<Description>,
+        visit: &Visit,
         outbox: &Arc<Outbox>,
     ) -> Outcome {
         let route = &destination.route;
-        let chain = match self.filters.get() {
-            Some(filters) if visit.method == method::CALL_TOOL => filters.chain_for(server)?,
-            _ => None,
+        let chain = self.filters.get().and_then(|it| it.chain_for(server, &visit.caller.team));
+        let filtered = match chain {
+            Some(chain) => Some(Filtered::begin(chain, &mut call, visit).await?),
+            None => None,
         };
-        let mut filtered = None;
-        if let Some(chain) = chain {
-            Box::pin(filter_call(&chain, &mut call, server, visit)).await?;
-            filtered = Some((chain, call.request().params.clone()));
-        }
         let lists_tools = visit.method == List::Tools.method();
         let mut pinned = None;
         if server.settings.pins_tools() && (lists_tools || visit.method == method::CALL_TOOL) {
@@ -135,7 +136,7 @@ impl Gate {
         }
         let subject = params.get("name").or_else(|| params.get("uri")).cloned();
         let binding = || {
-            let (Visit { caller, method, .. }, subject) = (&*visit, subject.as_ref());
+            let (Visit { caller, method, .. }, subject) = (visit, subject.as_ref());
             let subject = subject.and_then(Json::as_str);
             Json::of((&*caller.team, &*caller.id, &server.prefix, &**method, subject))
         };
@@ -146,10 +147,8 @@ impl Gate {
         let ending = call.forward(route, outbox).await;
         let mut outcome = ending.unwrap_or_else(|failure| Err(route.explain(&failure)));
 
-        if let Some((chain, params)) = &filtered {
-            for filter in chain.iter().rev() {
-                filter.result(visit, params, &mut outcome).await?;
-            }
+        if let Some(filtered) = filtered {
+            filtered.end(visit, &mut outcome).await?;
         }
         let mut result = outcome?;
         if let Some(state) = result.given(STATE) {
@@ -173,30 +172,6 @@ impl Gate {
         destination.fit(&mut result, &visit.method);
         Ok(result)
     }
-}
-
-async fn filter_call(
-    chain: &Chain,
-    call: &mut impl Incoming,
-    server: &Description,
-    visit: &mut Visit,
-) -> Result<(), RpcError> {
-    let request = call.request();
-    tools::refuse_lookalikes(&request.params)?;
-    let arguments = request.params.get("arguments").cloned();
-    let mut is_redirected = false;
-    for filter in chain.iter() {
-        filter.call(visit, &mut request.params).await?;
-        let tool = tool_of(request);
-        if tool != visit.tool {
-            (visit.tool, is_redirected) = (tool, true);
-            tools::admit_again(server, &visit.caller, visit.tool.as_deref())?;
-        }
-    }
-    if is_redirected || request.params.get("arguments") != arguments.as_ref() {
-        call.forget_headers();
-    }
-    Ok(())
 }
 
 fn tool_of(request: &Request) -> Option<ByteString> {

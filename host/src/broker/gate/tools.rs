@@ -21,11 +21,7 @@ pub fn admit(
     if rules.is_empty() && !server.settings.pins_tools() {
         return Ok(());
     }
-    if request.method.len().max(tool.as_ref().map_or(0, |it| it.len())) > MAX_NAME_BYTES {
-        let problem =
-            format!("the method or the tool's name is over {MAX_NAME_BYTES} bytes; check it");
-        return Err(RpcError::new(code::OVER_LIMIT, problem));
-    }
+    check_names(request, tool.as_deref())?;
     // On a shared process the list has others' tasks, also of tools that this key is denied.
     let is_narrowed = || caller.scope.policies_for([&server.prefix, &server.name]).next().is_some();
     if request.method != method::CALL_TOOL && fold(&request.method) == "tasks/list" && is_narrowed()
@@ -33,14 +29,7 @@ pub fn admit(
         return Err(RpcError::method_not_found(&request.method));
     }
     if request.method != method::CALL_TOOL {
-        let guarded = [method::CALL_TOOL, List::Tools.method()];
-        let is_disguised =
-            request.method != List::Tools.method() && guarded.contains(&&*fold(&request.method));
-        return if is_disguised {
-            Err(RpcError::method_not_found(&request.method))
-        } else {
-            Ok(())
-        };
+        return Ok(());
     }
     let shown = tool.clone().ok_or_else(unnamed)?;
     let real = rules.tool_behind(&shown).ok_or_else(|| denied(server, &shown))?;
@@ -51,14 +40,18 @@ pub fn admit(
     if rules.permit(real) { Ok(()) } else { Err(denied(server, &shown)) }
 }
 
-/// Checks a name that a filter has put in the place of one that was admitted.
-pub fn admit_again(
-    server: &Description,
-    caller: &Caller,
-    tool: Option<&str>,
-) -> Result<(), RpcError> {
-    let tool = tool.ok_or_else(unnamed)?;
-    if server.rules_for(caller).permit(tool) { Ok(()) } else { Err(denied(server, tool)) }
+/// Refuses a method that only a lenient server would take for one about tools.
+pub fn check_names(request: &Request, tool: Option<&str>) -> Result<(), RpcError> {
+    if request.method.len().max(tool.map_or(0, str::len)) > MAX_NAME_BYTES {
+        let problem =
+            format!("the method or the tool's name is over {MAX_NAME_BYTES} bytes; check it");
+        return Err(RpcError::new(code::OVER_LIMIT, problem));
+    }
+    let guarded = [method::CALL_TOOL, List::Tools.method()];
+    if !guarded.contains(&&*request.method) && guarded.contains(&&*fold(&request.method)) {
+        return Err(RpcError::method_not_found(&request.method));
+    }
+    Ok(())
 }
 
 /// Some JSON readers, Go's for one, take `Name` for `name`, and would act on what we never saw.
@@ -87,7 +80,7 @@ pub fn thin(page: &mut Object, rules: &Rules, is_approved: impl Fn(&Object) -> b
     page.set("tools", Json::array(tools.iter().filter_map(offer)));
 }
 
-fn unnamed() -> RpcError {
+pub fn unnamed() -> RpcError {
     RpcError::new(code::INVALID_PARAMS, "`name` must be a string")
 }
 
