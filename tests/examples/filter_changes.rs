@@ -18,8 +18,12 @@ async fn wait_for(client: &Client, words: &str) {
     eventually(words, async || echo(client).await.to_string().contains(words)).await;
 }
 
-fn scripted() -> Vec<u8> {
-    fs::read(paths::test_plugin(SCRIPTED)).unwrap()
+/// The scripted filter, with other words for its `first edition`.
+fn scripted(edition: &str) -> Vec<u8> {
+    let mut bytes = fs::read(paths::test_plugin(SCRIPTED)).unwrap();
+    let at = bytes.windows(edition.len()).position(|it| it == b"first edition").unwrap();
+    bytes[at..][..edition.len()].copy_from_slice(edition.as_bytes());
+    bytes
 }
 
 #[tokio::test]
@@ -29,7 +33,7 @@ async fn calls_are_refused_while_a_named_filter_is_missing_or_off() {
     assert_mentions(error(&echo(&client).await, PLUGIN_FAULT), &[SCRIPTED, "plugin folder"]);
     assert!(client.tool_names().await.contains(&"echo".into()));
 
-    drop_in(&host.data_dir(), SCRIPTED, &scripted());
+    drop_in(&host.data_dir(), SCRIPTED, &scripted("first edition"));
     wait_for(&client, "-aA").await;
     host.cli(&["plugin", "disable", SCRIPTED]).await.success();
     assert_mentions(error(&echo(&client).await, PLUGIN_FAULT), &["plugin enable"]);
@@ -57,6 +61,10 @@ async fn a_filter_for_all_comes_first_and_outlasts_its_file() {
     host.restart().await;
     let client = host.client("plain").connect(Wire::Http).await;
     assert_mentions(error(&echo(&client).await, PLUGIN_FAULT), &[SCRIPTED]);
+    drop_in(&host.data_dir(), SCRIPTED, &scripted("later edition"));
+    wait_for(&client, "waits for approval").await;
+    host.cli(&["plugin", "approve", SCRIPTED]).await.success();
+    assert_eq!(text(&echo(&client).await), "-zZ");
     host.cli(&["plugin", "unapply", SCRIPTED]).await.success();
     assert_eq!(text(&echo(&client).await), "-");
 }
@@ -92,10 +100,7 @@ async fn swaps_fail_no_call_and_one_in_flight_ends_on_its_own_version() {
     }));
     let swaps = async {
         for edition in ["later edition", "first edition", "later edition"] {
-            let mut bytes = scripted();
-            let at = bytes.windows(edition.len()).position(|it| it == b"first edition").unwrap();
-            bytes[at..][..edition.len()].copy_from_slice(edition.as_bytes());
-            drop_in(&host.data_dir(), SCRIPTED, &bytes);
+            drop_in(&host.data_dir(), SCRIPTED, &scripted(edition));
             eventually(edition, async || {
                 result(&client.call("echo", json!({"onResult": "report"})).await)["edition"]
                     == edition

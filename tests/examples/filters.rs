@@ -97,6 +97,13 @@ async fn a_filtered_server_offers_no_tasks() {
             let seen = client.result("tools/call", json!({"name": "whoami", "task": {}})).await;
             if wire == Wire::Modern {
                 assert_eq!(seen.to_string().contains("tasks"), has_tasks, "{seen}");
+                let wishes = json!({"toolsListChanged": true, "taskIds": ["one"]});
+                let _listening =
+                    client.begin("subscriptions/listen", json!({"notifications": wishes}));
+                let heard = client.next("notifications/subscriptions/acknowledged").await;
+                let heard = &heard["params"]["notifications"];
+                assert_eq!(heard["toolsListChanged"], true);
+                assert_eq!(heard["taskIds"].is_array(), has_tasks);
             }
         }
     }

@@ -28,34 +28,33 @@ impl Importer for Compose {
         let file = parse(&text)?;
         let services =
             file["services"].as_object().ok_or("it has no `services`; give a Compose file")?;
-        let (mut servers, mut problems, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut report = Report::default();
         if !file["include"].is_null() {
             let message = "`include` is dropped: import what `docker compose config` prints".into();
-            warnings.push(Note { server: None, message });
+            report.warnings.push(Note { server: None, message });
         }
         for (name, service) in services {
-            let note = |message| Note { server: Some(name.clone()), message };
             let says_mcp = |text: &str| text.to_lowercase().contains("mcp");
             let image = service["image"].as_str().unwrap_or_default();
             match &service["x-mcp"] {
                 Value::Bool(false) => {}
-                Value::Null if !says_mcp(name) && !says_mcp(image) => warnings
-                    .push(note("it is skipped; if it is an MCP server, add `x-mcp: true`".into())),
+                Value::Null if !says_mcp(name) && !says_mcp(image) => {
+                    report
+                        .warning(name, "it is skipped; if it is an MCP server, add `x-mcp: true`");
+                }
                 _ => match service::read(name, service) {
-                    Ok((server, dropped)) => {
-                        servers.push(server);
-                        warnings.extend(dropped.into_iter().map(note));
+                    Ok((server, warnings)) => {
+                        report.add(server);
+                        warnings.into_iter().for_each(|warning| report.warning(name, warning));
                     }
-                    Err(problem) => problems.push(note(problem)),
+                    Err(problem) => report.problem(name, problem),
                 },
             }
         }
-        if servers.is_empty() && problems.is_empty() {
-            return Err(
-                "no service looks like an MCP server; add `x-mcp: true` to each that is".into()
-            );
+        if report.servers.is_empty() && report.problems.is_empty() {
+            return Err("no service looks like an MCP server; mark each with `x-mcp: true`".into());
         }
-        Ok(Report { servers, problems, warnings })
+        Ok(report)
     }
 }
 

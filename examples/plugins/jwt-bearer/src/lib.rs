@@ -16,8 +16,7 @@
 //! shortly before that expires.
 
 use mcpbay_sdk::auth::{
-    Auth, Challenge, Failure, Method, Provider, ReadyHeaders, Request, Result, Server, fetch,
-    sign_jwt,
+    Auth, Challenge, Failure, Method, Provider, Request, Result, Server, fetch, sign_jwt,
 };
 use mcpbay_sdk::host;
 use serde::Deserialize;
@@ -60,10 +59,7 @@ impl Auth for JwtBearer {
         };
         let seconds = &reply["expires_in"];
         let seconds = seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok());
-        Ok(Some(Method::Headers(ReadyHeaders {
-            headers: vec![("authorization".into(), format!("Bearer {token}"))],
-            expires_in: seconds.and_then(|seconds| seconds.try_into().ok()),
-        })))
+        Ok(Some(Method::bearer(token, seconds.and_then(|seconds| seconds.try_into().ok()))))
     }
 }
 
@@ -81,8 +77,8 @@ fn token_request(settings: Settings) -> Result<Request> {
         .append_pair("assertion", &sign_jwt(&claims.to_string())?)
         .extend_pairs(settings.scope.map(|scope| ("scope", scope)))
         .finish();
-    let mut request = Request::get_json(&settings.token_endpoint);
-    request.headers.push(("content-type".into(), "application/x-www-form-urlencoded".into()));
+    let request = Request::get_json(&settings.token_endpoint)
+        .header("content-type", "application/x-www-form-urlencoded");
     Ok(Request { method: "POST".into(), body: form.into(), ..request })
 }
 

@@ -22,12 +22,6 @@ pub fn admit(
         return Ok(());
     }
     check_names(request, tool.as_deref())?;
-    // On a shared process the list has others' tasks, also of tools that this key is denied.
-    let is_narrowed = || caller.scope.policies_for([&server.prefix, &server.name]).next().is_some();
-    if request.method != method::CALL_TOOL && fold(&request.method) == "tasks/list" && is_narrowed()
-    {
-        return Err(RpcError::method_not_found(&request.method));
-    }
     if request.method != method::CALL_TOOL {
         return Ok(());
     }
