@@ -14,6 +14,7 @@ pub mod credentials;
 pub mod definition;
 pub mod doctor;
 pub mod edge;
+pub mod filters;
 pub mod heap;
 pub mod import;
 pub mod observe;

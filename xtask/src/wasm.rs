@@ -10,7 +10,8 @@ use crate::compile::{self, BARE_TARGET as TARGET, Compiled};
 use crate::{cargo, run, target_dir};
 
 const CONDA_RUST: &str = "1.96.0";
-const TEST_PLUGIN_FOLDERS: [&str; 2] = ["tests/plugins", "examples/plugins"];
+const TEST_PLUGIN_FOLDERS: [&str; 3] =
+    ["tests/plugins", "tests/examples/plugins", "examples/plugins"];
 
 /// Names the crates under `folder` that build a plugin. Each is named after its own folder.
 pub fn plugins_in(folder: &str) -> Result<Vec<String>> {

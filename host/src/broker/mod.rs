@@ -24,7 +24,7 @@ use aggregate::{Aggregate, News};
 pub use caller::{Caller, Identity};
 pub use client::{ModernRequest, Session, Sessions};
 use gate::Gate;
-pub use gate::{Chain, Filter, Filters, Note, Visit, Watcher};
+pub use gate::{Chain, Filters, Note, ToolCall, Visit, Watcher};
 pub use memory::Memory;
 pub use outbox::{Allowance, Outbox, Reader};
 pub use route::{Availability, Description, Route};

@@ -15,6 +15,7 @@ use crate::broker::Broker;
 use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
 use crate::definition::DEFAULT_TEAM;
 use crate::edge::{self, EdgeOptions, Keys};
+use crate::filters::Filters;
 use crate::import::ImporterOptions;
 use crate::import::registry::RegistryOptions;
 use crate::observe::{ObserveOptions, Observer};
@@ -78,6 +79,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let EdgeOptions { max_sessions, session_timeout, max_message_bytes, .. } = args.edge;
     let broker = Broker::new(max_sessions, session_timeout);
     broker.watch_with(observer.clone());
+    broker.filter_with(Filters::new(plugins.clone(), max_message_bytes));
     let access = Access::open(store.clone(), broker.clone(), args.oidc, public_url.clone())?;
     let catalog_options = CatalogOptions { public_url: public_url.clone(), max_message_bytes };
     let catalog = Catalog::new(store.clone(), plugins, runtimes, broker.clone(), catalog_options);

@@ -51,6 +51,7 @@ fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut V
             let Some(schema) = form_with("properties", schema) else { return };
             // Dropping a misspelt `deny` would offer the tool, so it is left for serde to refuse.
             let is_open = path == "toolPolicy"
+                || path.starts_with("filters[")
                 || schema.get("additionalProperties").is_some_and(|extra| extra != false);
             for (key, mut member) in std::mem::take(members) {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };

@@ -14,7 +14,7 @@ pub struct Report(pub Vec<(Row, Result<Figures>)>);
 /// A row's figure held against a target.
 struct Verdict<'a> {
     target: &'a Target,
-    /// The figure, or its ratio to the baseline's.
+    /// The figure, or its ratio to or distance from the baseline's.
     value: f64,
     baseline: Option<&'a str>,
 }
@@ -42,7 +42,12 @@ impl Report {
                     best = Some((name, value));
                 }
             }
-            let value = self.figure(row.name, target.figure)? / best.map_or(1.0, |best| best.1);
+            let value = self.figure(row.name, target.figure)?;
+            let value = match best {
+                Some((_, best)) if target.is_added => value - best,
+                Some((_, best)) => value / best,
+                None => value,
+            };
             Some(Verdict { target, value, baseline: best.map(|best| best.0) })
         })
     }
@@ -105,7 +110,8 @@ impl Display for Verdict<'_> {
         let Target { figure, limit, higher_is_better, .. } = self.target;
         write!(out, "{figure} ")?;
         if let Some(baseline) = self.baseline {
-            write!(out, "{} × `{baseline}`, ", round(self.value))?;
+            let relation = if self.target.is_added { "above" } else { "×" };
+            write!(out, "{} {relation} `{baseline}`, ", round(self.value))?;
         }
         let sign = if *higher_is_better { '≥' } else { '≤' };
         write!(out, "{sign} {limit}: {}", if self.is_met() { "met" } else { "**missed**" })

@@ -5,7 +5,7 @@ use crate::calls::{CPU, Calls, P50, RATE};
 use crate::echo::Server;
 use crate::footprint::{self, Probe};
 use crate::gateway::Gateway::{
-    self, Aggregate, Direct, Docker, McpProxy, Mcpbay, Nginx, SignedIn, Supergateway,
+    self, Aggregate, Direct, Docker, Filtered, McpProxy, Mcpbay, Nginx, SignedIn, Supergateway,
 };
 use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
@@ -101,6 +101,7 @@ pub fn all() -> Vec<Row> {
 
         calls("oauth 32x100B",               Mcpbay, Http,   Server::HttpOauth,    SMALL, vec![at_most(CPU, 1.1).times(&["remote 32x100B"])]),
         calls("jwt 32x100B",               SignedIn, Http,   Server::Stdio,        SMALL, like_stdio()),
+        calls("filter 32x100B",            Filtered,  Http,   Server::Stdio, SMALL, vec![at_most(CPU, 3.0).above(&["stdio 32x100B"])]),
         calls("aggregate http to stdio",   Aggregate, Http,   Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["stdio 32x100B"])]),
         calls("aggregate modern to stdio", Aggregate, Modern, Server::Stdio, SMALL, vec![at_most(CPU, 1.2).times(&["path modern to stdio"])]),
         calls("aggregate 4x1MB",           Aggregate, Http,   Server::Stdio, LARGE, vec![at_most(CPU, 1.2).times(&["stdio 4x1MB"])]),

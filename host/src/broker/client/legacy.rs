@@ -50,7 +50,7 @@ impl Incoming for LegacyRequest<'_> {
     fn enter(&mut self, route: &Arc<Route>) -> Result<(), RpcError> {
         self.session.profile.get().ok_or_else(uninitialized)?;
         self.member = Some(self.session.member_at(route)?);
-        self.request.params.remove("task");
+        self.forgo_tasks();
         Ok(())
     }
 

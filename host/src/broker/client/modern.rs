@@ -190,13 +190,17 @@ impl Incoming for ModernRequest {
     }
 
     fn enter(&mut self, _: &Arc<Route>) -> Result<(), RpcError> {
+        self.forgo_tasks();
+        Ok(())
+    }
+
+    fn forgo_tasks(&mut self) {
         self.request.params.remove("task");
         if self.meta.capabilities.text().contains("tasks") {
             let declared = self.meta.capabilities.object().unwrap_or_default();
             self.meta.capabilities = capabilities::without_tasks(&declared).into();
             self.meta.stamp(&mut self.request.params);
         }
-        Ok(())
     }
 
     async fn answer(self, aggregate: &Aggregate, outbox: &Arc<Outbox>) -> Outcome {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mcpbay_tests::host::Launch;
-use mcpbay_tests::{Host, eventually};
+use mcpbay_tests::process::run;
+use mcpbay_tests::{Host, eventually, fixture, paths};
 use serde_json::{Value, json};
 
 use crate::Settings;
@@ -63,6 +64,14 @@ pub async fn serve_echo(
         None => command_entry(server)?,
     };
     serve(json!({ECHO: entry}), settings).await
+}
+
+pub async fn serve_filtered_echo(server: Server, settings: &Settings) -> Result<Logged> {
+    const FILTER: &str = "scripted-filter";
+    let entry = fixture::with(command_entry(server)?, json!({"filters": [FILTER]}));
+    let launch = launch(json!({ECHO: entry}), settings)?;
+    run(launch.command().args(["plugin", "install"]).arg(paths::test_plugin(FILTER))).success();
+    Ok(Logged(launch.start().await))
 }
 
 pub async fn serve_echo_in_container(server: Server, settings: &Settings) -> Result<Logged> {

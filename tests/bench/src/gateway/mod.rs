@@ -31,6 +31,8 @@ pub enum Gateway {
     Aggregate,
     /// mcpbay, for clients with a token from the operator's provider.
     SignedIn,
+    /// mcpbay, with a filter that sees every call and result, and passes them.
+    Filtered,
     /// mcpbay, with its server in a container.
     Docker,
     Nginx,
@@ -97,6 +99,10 @@ impl Gateway {
                 let key = Some(issuer.token_for(&host.url));
                 let endpoint = Endpoint { key, ..mcpbay::endpoint(&host, mcpbay::ECHO, dialect)? };
                 (endpoint, Program::Host(mcpbay::Logged(host)))
+            }
+            (Self::Filtered, None) => {
+                let host = mcpbay::serve_filtered_echo(server, settings).await?;
+                (mcpbay::endpoint(&host, mcpbay::ECHO, dialect)?, Program::Host(host))
             }
             (Self::Docker, None) => {
                 let host = mcpbay::serve_echo_in_container(server, settings).await?;
