@@ -74,6 +74,11 @@ fn an_http_transport_is_played_its_responses() {
     assert_eq!(answered["events"][2], json!([{"receive": pong}]));
     assert!(!answered.to_string().contains("\"fail\""), "{answered}");
     assert_eq!(play(json!([ping(7), head, end]))["events"][2][0]["fail"]["call"], 7);
+
+    let headers = json!({"content-type": "application/json"});
+    let head = json!({"response": {"channel": channel, "status": 200, "headers": headers}});
+    let data = json!({"data": {"channel": channel, "text": pong.to_string()}});
+    assert_eq!(play(json!([ping(7), head, data, end]))["events"][3], json!([{"receive": pong}]));
 }
 
 #[test]

@@ -165,6 +165,8 @@ impl Player<'_> {
                 json!({"discard": channel})
             }
             Action::Log(line) => json!({"log": line}),
+            // The host ignores this for a call that has its response.
+            Action::Fail((call, _)) if !self.awaited.contains(&call) => return Ok(None),
             Action::Fail((call, wit::Failure { reason, status, .. })) => {
                 self.awaited.remove(&call);
                 json!({"fail": {"call": call, "reason": reason, "status": status}})
