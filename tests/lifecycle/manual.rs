@@ -103,6 +103,11 @@ async fn the_commands_of_the_operating_page_work() {
 }
 
 #[tokio::test]
+async fn the_commands_of_the_backup_page_work() {
+    run_page("backup.md").await;
+}
+
+#[tokio::test]
 async fn the_commands_of_the_configuration_page_work() {
     run_page("configuration.md").await;
 }

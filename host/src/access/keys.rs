@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::rate::Limiter;
 use super::{Access, Admission, Pass, Rate, Timestamp};
 use crate::broker::Caller;
 use crate::catalog::Refusal;
@@ -169,7 +170,7 @@ impl Access {
 
     fn put_in_force(self: &Arc<Self>, Record { hash, key }: &Record) {
         let admit = || {
-            let pass = Pass::new(key.name.clone(), key.rate_limit);
+            let pass = Pass::new(key.name.clone(), key.rate_limit.map(Limiter::new).map(Arc::new));
             Admission { caller: pass.issue(&key.id, &key.team, key.scope.clone()), until: None }
         };
         self.live.write().entry(*hash).or_insert_with(admit).until = key.expires_at;

@@ -4,6 +4,7 @@ mod keys;
 mod oidc;
 mod pass;
 mod rate;
+mod sessions;
 mod teams;
 mod timestamp;
 
@@ -32,6 +33,8 @@ pub struct Access {
     oidc: Option<Oidc>,
     /// Held from reading a record until the change is in force.
     changing: tokio::sync::Mutex<()>,
+    /// Its lock also keeps the saves of the sessions in order.
+    is_stopping: tokio::sync::Mutex<bool>,
 }
 
 /// Whom a key or token stands for, and until when.
@@ -55,8 +58,11 @@ impl Access {
             oidc,
             live: RwLock::default(),
             changing: Default::default(),
+            is_stopping: Default::default(),
         });
+        access.found_signed_in_teams()?;
         access.load_keys()?;
+        access.take_up_sessions();
         Ok(access)
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::rate::{Limiter, Rate};
+use super::rate::Limiter;
 use crate::broker::{Caller, Identity, Visit};
 use crate::policy::Scope;
 use crate::protocol::{List, RpcError, code, method};
@@ -14,13 +14,13 @@ use crate::protocol::{List, RpcError, code, method};
 pub struct Pass {
     /// What people call the key or person.
     pub name: Option<String>,
-    limiter: Option<Limiter>,
+    limiter: Option<Arc<Limiter>>,
     is_over: AtomicBool,
 }
 
 impl Pass {
-    pub(super) fn new(name: Option<String>, rate: Option<Rate>) -> Self {
-        Self { name, limiter: rate.map(Limiter::new), is_over: false.into() }
+    pub(super) fn new(name: Option<String>, limiter: Option<Arc<Limiter>>) -> Self {
+        Self { name, limiter, is_over: false.into() }
     }
 
     pub(super) fn issue(self, id: &str, team: &str, scope: Scope) -> Caller {

@@ -28,6 +28,11 @@ impl Limiter {
         Self { rate, full_at: Mutex::new(Instant::now()) }
     }
 
+    /// Such a bucket is as good as a new one.
+    pub fn is_full(&self, now: Instant) -> bool {
+        *self.full_at.lock() <= now
+    }
+
     /// Takes one call, or says how long it must wait.
     pub fn take(&self, now: Instant) -> Result<(), Duration> {
         let Rate { calls, period, .. } = self.rate;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,10 @@ pub(super) const TEAMS: Table<Team> = Table::new("teams");
 const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Team {}
+pub(super) struct Team {
+    /// Its data is still there, so no other team may have its name.
+    is_removed: bool,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -63,19 +67,29 @@ impl Access {
         self.team(&name)
     }
 
-    /// Revokes the team's keys too.
-    pub async fn remove_team(&self, name: &str) -> Result<TeamView, Refusal> {
+    /// Revokes the team's keys. Its name is free again only once `erase` has deleted its data.
+    pub async fn remove_team(
+        &self,
+        name: &str,
+        erase: Option<impl Future<Output = Result<(), Refusal>>>,
+    ) -> Result<TeamView, Refusal> {
         let _changing = self.changing.lock().await;
-        let team = self.team(name)?;
+        if self.store.get(&TEAMS, name)?.is_none() {
+            self.team(name)?;
+        }
         if self.fixed_teams().any(|fixed| fixed == name) {
             return Err(Refusal::Conflict(format!(
                 "team `{name}` is the default one, or --oidc-team names it; revoke its keys instead"
             )));
         }
         let mut batch = Batch::default();
-        batch.remove(&TEAMS, name);
+        batch.put(&TEAMS, name, &Team { is_removed: true })?;
         self.revoke_where(batch, |key| key.team == name).await?;
-        Ok(TeamView { active_keys: 0, ..team })
+        if let Some(erase) = erase {
+            erase.await?;
+            self.store.remove(&TEAMS, name).await?;
+        }
+        Ok(TeamView { name: name.into(), active_keys: 0 })
     }
 
     /// Finds whom a team or a caller's id names. A caller implies its team.
@@ -100,18 +114,35 @@ impl Access {
     /// Adds the team to `batch`, and returns its name.
     pub(super) fn found_team(&self, name: &str, batch: &mut Batch) -> Result<String, Refusal> {
         let name = team_name(name).map_err(Refusal::Invalid)?;
+        if self.store.get(&TEAMS, &name)?.is_some_and(|team| team.is_removed) {
+            return Err(Refusal::Conflict(format!(
+                "a removed team `{name}` has left its data; choose another name, or delete that \
+                 with `mcpbay team remove {name} --data`"
+            )));
+        }
         // Some file systems would give both the same folder.
         let is_twin = |other: &String| *other != name && other.eq_ignore_ascii_case(&name);
         if let Some(twin) = self.team_names()?.into_iter().find(is_twin) {
             let problem = format!("there is a team `{twin}`; write it so, or choose another name");
             return Err(Refusal::Conflict(problem));
         }
-        batch.put(&TEAMS, &name, &Team {})?;
+        batch.put(&TEAMS, &name, &Team { is_removed: false })?;
         Ok(name)
     }
 
+    /// They then last until they are removed, as other teams do, even if the flag changes.
+    pub(super) fn found_signed_in_teams(&self) -> anyhow::Result<()> {
+        let Some(oidc) = &self.oidc else { return Ok(()) };
+        let mut batch = Batch::default();
+        for name in oidc.teams() {
+            self.found_team(name, &mut batch).context("--oidc-team cannot be used")?;
+        }
+        self.store.commit_blocking(batch)
+    }
+
     fn team_names(&self) -> Result<BTreeSet<String>, Refusal> {
-        let stored = self.store.scan(&TEAMS, "")?.into_iter().map(|(name, _)| name);
+        let stored = self.store.scan(&TEAMS, "")?.into_iter();
+        let stored = stored.filter(|(_, team)| !team.is_removed).map(|(name, _)| name);
         Ok(stored.chain(self.fixed_teams().map(String::from)).collect())
     }
 

@@ -43,7 +43,7 @@ impl Oidc {
         }
         let team = self.team_of(claims).ok_or(Rejection::NoTeam)?;
         let name = ["email", "preferred_username"].iter().find_map(|name| claims[name].as_str());
-        let pass = Pass::new(name.map(String::from), None);
+        let pass = Pass::new(name.map(String::from), self.limiter_of(subject));
         let caller = pass.issue(&format!("{team}:{subject}"), team, Scope::default());
         let until = Timestamp(UNIX_EPOCH + Duration::from_secs_f64(expiry.clamp(0.0, LAST_SECOND)));
         Ok(Verified { admission: Admission { caller, until: Some(until) }, only_at })

@@ -5,16 +5,20 @@ mod options;
 mod provider;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
+use foldhash::HashMap;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub use options::OidcOptions;
 use provider::{Keyring, Provider};
 
 use super::Admission;
+use super::rate::Limiter;
 use crate::public_url::PublicUrl;
 
 const MAX_REMEMBERED_TOKENS: usize = 10_000;
@@ -24,6 +28,8 @@ pub struct Oidc {
     issuer: String,
     public_url: Arc<PublicUrl>,
     provider: Arc<Provider>,
+    /// By subject, so that a new token brings no new allowance.
+    limiters: Mutex<HashMap<String, Arc<Limiter>>>,
 }
 
 /// Why a token opens nothing.
@@ -46,7 +52,13 @@ impl Oidc {
 
     pub(super) fn start(options: OidcOptions, public_url: Arc<PublicUrl>) -> Result<Option<Self>> {
         let Some(issuer) = options.oidc_issuer.clone() else { return Ok(None) };
-        Ok(Some(Self { provider: Provider::start(&issuer)?, options, issuer, public_url }))
+        Ok(Some(Self {
+            provider: Provider::start(&issuer)?,
+            options,
+            issuer,
+            public_url,
+            limiters: Mutex::default(),
+        }))
     }
 
     pub(super) fn teams(&self) -> impl Iterator<Item = &str> {
@@ -89,6 +101,15 @@ impl Oidc {
             Some(verdict) => verdict,
             None => Box::pin(self.verify(token, path)).await,
         }
+    }
+
+    fn limiter_of(&self, subject: &str) -> Option<Arc<Limiter>> {
+        let (rate, now) = (self.options.oidc_rate_limit?, Instant::now());
+        let mut limiters = self.limiters.lock();
+        if limiters.len() == limiters.capacity() {
+            limiters.retain(|_, it| Arc::strong_count(it) > 1 || !it.is_full(now));
+        }
+        Some(limiters.entry(subject.into()).or_insert_with(|| Limiter::new(rate).into()).clone())
     }
 
     fn recall(&self, token: &[u8], path: &str) -> Option<Result<Admission, Rejection>> {

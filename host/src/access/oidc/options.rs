@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::access::team_name;
+use crate::access::{Rate, team_name};
 use crate::credentials::is_confidential;
 use crate::policy::Pattern;
 
@@ -27,6 +27,9 @@ pub struct OidcOptions {
     #[arg(long, env = "MCPBAY_OIDC_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
     #[arg(value_parser = scope)]
     pub oidc_scope: Vec<String>,
+    /// How often each person may call, such as 60/min [default: no limit]
+    #[arg(long, env = "MCPBAY_OIDC_RATE_LIMIT", value_name = "RATE", requires = "oidc_issuer")]
+    pub oidc_rate_limit: Option<Rate>,
 }
 
 fn issuer(text: &str) -> Result<String, &'static str> {
