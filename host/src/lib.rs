@@ -5,6 +5,7 @@
 pub mod access;
 pub mod admin;
 pub mod authorizer;
+pub mod backup;
 pub mod broker;
 pub mod bulk;
 pub mod catalog;

@@ -5,6 +5,7 @@ mod certificates;
 mod common;
 mod company;
 
+mod backups;
 mod browser;
 mod builds;
 mod custom_images;

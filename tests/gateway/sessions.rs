@@ -44,15 +44,6 @@ async fn an_unsupported_version_header_is_a_bad_request() {
 }
 
 #[tokio::test]
-async fn a_session_from_before_a_restart_is_not_found() {
-    let mut host = notes(&[], json!({})).await;
-    let mut client = host.client("notes").connect(Wire::Http).await;
-    host.restart().await;
-    client.post_url = host.mcp_url("notes");
-    assert_eq!(status(&client).await, 404);
-}
-
-#[tokio::test]
 async fn an_sse_session_ends_with_its_stream() {
     let host = notes(&[], json!({})).await;
     let client = host.client("notes").connect(Wire::Sse).await;

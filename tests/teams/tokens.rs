@@ -172,3 +172,14 @@ async fn streams_end_with_their_token_and_the_session_goes_on_with_the_next() {
         assert_eq!(Reply::to(next.post(ping)).await.status, status);
     }
 }
+
+#[tokio::test]
+async fn a_person_has_one_allowance_for_all_their_tokens() {
+    let mut company = Company::start().await;
+    company.host =
+        company.host.into_builder().await.args(["--oidc-rate-limit", "1/day"]).start().await;
+    assert_works(&company.client(json!({})).connect(Wire::Modern).await).await;
+    let again = company.client(json!({"jti": "another"})).connect(Wire::Modern).await;
+    assert_eq!(again.call("echo", json!({"text": "hello"})).await["error"]["code"], -31004);
+    assert_works(&company.client(json!({"sub": "bob"})).connect(Wire::Modern).await).await;
+}

@@ -34,7 +34,7 @@ pub use oauth::{LoggedOut, LoginOwner};
 use reply::{Reply, Text};
 use route::{Call, Route};
 pub use setup::{HostView, PublicUrlRequest, Setup};
-pub use teams::TeamRequest;
+pub use teams::{TeamRemoval, TeamRequest};
 pub use tools::Approval;
 
 use crate::access::Access;

@@ -14,6 +14,14 @@ pub struct TeamRequest {
     pub name: String,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TeamRemoval {
+    /// Delete its volumes, secrets and logins too.
+    #[serde(default)]
+    pub data: bool,
+}
+
 pub fn routes() -> Vec<Route> {
     vec![
         Route::new(
@@ -33,9 +41,10 @@ pub fn routes() -> Vec<Route> {
         Route::new(
             (Method::DELETE, "/teams/{name}"),
             "removeTeam",
-            "Remove a team and revoke its keys. Its data, secrets and logins stay",
-            async |call: Call, _: Nothing| {
-                call.admin.access.remove_team(&call.subject).await.map(Json)
+            "Remove a team and revoke its keys. Its name stays taken until its data is deleted",
+            async |call: Call, TeamRemoval { data }| {
+                let erase = data.then(|| call.admin.catalog.erase_team(&call.subject));
+                call.admin.access.remove_team(&call.subject, erase).await.map(Json)
             },
         ),
     ]

@@ -290,6 +290,18 @@ impl Server {
         self.vacate(|seat| seat.owner == Owner::Session(session));
     }
 
+    /// Ends a team's processes and connections, and forgets what they have said.
+    pub async fn forget_team(&self, team: &str) {
+        self.vacate(|seat| &*seat.team == team);
+        let leaving = self.pool.lock().leaving.clone();
+        let own = leaving.iter().filter(|instance| &*instance.team == team);
+        futures_util::future::join_all(own.map(|instance| instance.retire())).await;
+        self.recollection.learn(|known| {
+            known.facts.remove(team);
+            known.interactive.remove(team);
+        });
+    }
+
     fn vacate(&self, is_over: impl Fn(&Seat) -> bool) {
         let pool = &mut *self.pool.lock();
         pool.leaving.retain(|instance| !instance.upstream.is_gone());

@@ -14,6 +14,7 @@ mod refusal;
 mod reload; // Following the served files.
 mod requests; // What an operator can ask of a server, and when.
 mod secrets;
+mod teams; // Erasing one team's data.
 mod transitions; // What each operation does.
 mod trial; // The operator's own requests to a server.
 mod version; // From a definition to a server that answers.

@@ -8,7 +8,7 @@ use super::secrets::{hide_all, is_own_variable};
 use super::{Catalog, Operation, Refusal, SecretView};
 use crate::definition::{Definition, Sharing, Unresolved};
 use crate::server_log::ServerLog;
-use crate::store::{Store, Table};
+use crate::store::{Batch, Store, Table};
 use crate::upstream::{Failure, Tenant};
 
 /// By `NAME/TEAM`, or `NAME/TEAM/CALLER`.
@@ -110,6 +110,13 @@ impl Catalog {
             }
         }
         Ok(view)
+    }
+
+    pub(super) fn erase_own_secrets(&self, team: &str, batch: &mut Batch) -> Result<()> {
+        let all = self.store.scan(&OWN_SECRETS, "")?;
+        let own = all.iter().filter(|(key, _)| key.split('/').nth(1) == Some(team));
+        own.for_each(|(key, _)| batch.remove(&OWN_SECRETS, key));
+        Ok(())
     }
 
     fn own_view(&self, name: &str, owner: &Tenant, is_set: bool) -> SecretView {

@@ -1,5 +1,6 @@
 //! The command line: one module a command.
 
+mod backup;
 mod client_config;
 mod completions;
 mod connect;
@@ -61,6 +62,10 @@ enum Command {
     Team(team::Command),
     /// Print or change the URL at which clients reach a running host
     PublicUrl(public_url::Args),
+    /// Write the data folder, with its keys, to one file
+    Backup(backup::BackupArgs),
+    /// Fill an empty data folder from a backup
+    Restore(backup::RestoreArgs),
     /// Search the MCP Registry
     Search(search::Args),
     /// Print the config that points a client at this host
@@ -128,6 +133,8 @@ fn start(command: Command, options: &Options) -> Result<()> {
             Command::Key(command) => key::run(command, options).await,
             Command::Team(command) => team::run(command, options).await,
             Command::PublicUrl(args) => public_url::run(args, options).await,
+            Command::Backup(args) => backup::back_up(args, options).await,
+            Command::Restore(args) => backup::restore(args, options).await,
             Command::Search(args) => search::run(args, options).await,
             Command::ClientConfig(args) => client_config::run(args, options).await,
             Command::Export(args) => export::run(args, options).await,

@@ -116,7 +116,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if greets {
         let _ = offer_panel(&panel, &public_url, is_first_start);
     }
-    listener.serve(broker, access, observer.clone(), Arc::new(panel), stop, catalog.close()).await;
+    let stop = async {
+        stop.await;
+        access.hand_over_sessions().await;
+    };
+    listener
+        .serve(broker, access.clone(), observer.clone(), Arc::new(panel), stop, catalog.close())
+        .await;
     observer.flush().await;
     Ok(())
 }

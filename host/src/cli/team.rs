@@ -5,7 +5,7 @@ use http::Method;
 
 use super::{Options, table};
 use crate::access::TeamView;
-use crate::admin::TeamRequest;
+use crate::admin::{TeamRemoval, TeamRequest};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,8 +17,13 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Remove a team and revoke its keys; its data stays
-    Remove { name: String },
+    /// Remove a team and revoke its keys
+    Remove {
+        name: String,
+        /// Delete its volumes, secrets and logins too, which frees its name
+        #[arg(long)]
+        data: bool,
+    },
 }
 
 pub async fn run(command: Command, options: &Options) -> Result<()> {
@@ -35,9 +40,11 @@ pub async fn run(command: Command, options: &Options) -> Result<()> {
                 [team.name.clone(), team.active_keys.to_string()]
             })?;
         }
-        Command::Remove { name } => {
-            let team: TeamView = admin.call(Method::DELETE, &["teams", &name], &()).await?;
-            println!("team {} is removed, and its keys are revoked", team.name);
+        Command::Remove { name, data } => {
+            let team: TeamView =
+                admin.call(Method::DELETE, &["teams", &name], &TeamRemoval { data }).await?;
+            let rest = if data { "is deleted" } else { "stays, until you add --data" };
+            println!("team {} is removed and its keys are revoked; its data {rest}", team.name);
         }
     }
     Ok(())

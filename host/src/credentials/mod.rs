@@ -86,11 +86,26 @@ impl Credentials {
             newest.map(|logins| Vec::from_iter(keys.iter().map(|key| logins.by_key(key, ""))));
         let stored = stored.unwrap_or_default();
         let outcomes = join_all(Vec::from_iter(stored.iter().map(|login| login.log_out()))).await;
-        for key in &keys {
+        self.erase(keys.iter().collect()).await?;
+        Ok(outcomes.iter().any(|revoked| matches!(revoked, Ok(true))))
+    }
+
+    /// Erases the logins of a team and of its callers, and revokes those to present servers.
+    pub async fn forget_team(&self, team: &str) -> Result<()> {
+        let mut keys = self.vault.keys("")?;
+        keys.retain(|key| server::is_of_team(key, team));
+        let servers = self.servers();
+        let logins = Vec::from_iter(servers.iter().flat_map(|it| it.take_team(team, &keys)));
+        join_all(logins.iter().map(|login| login.log_out())).await;
+        self.erase(keys.iter().chain(logins.iter().map(|login| &login.key)).collect()).await
+    }
+
+    async fn erase(&self, keys: Vec<&String>) -> Result<()> {
+        for key in keys {
             let _lock = self.vault.lock(key).await?;
             self.vault.save(key, None).await?;
         }
-        Ok(outcomes.iter().any(|revoked| matches!(revoked, Ok(true))))
+        Ok(())
     }
 
     /// Waits until no refresh is in flight, and starts no more in the background. A process that

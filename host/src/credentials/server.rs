@@ -115,6 +115,15 @@ impl Logins {
         self.by_key.lock().entry(key.to_owned()).or_insert_with(new).clone()
     }
 
+    /// Gives up a team's logins: those in use, and those of `stored` that are this server's.
+    pub(super) fn take_team(&self, team: &str, stored: &[String]) -> Vec<Arc<Login>> {
+        for key in stored.iter().filter(|key| key.starts_with(&self.server.key_prefix)) {
+            self.by_key(key, "");
+        }
+        let mut by_key = self.by_key.lock();
+        by_key.extract_if(|key, _| is_of_team(key, team)).map(|(_, login)| login).collect()
+    }
+
     pub(super) fn all(&self) -> Vec<Arc<Login>> {
         self.by_key.lock().values().cloned().collect()
     }
@@ -136,6 +145,11 @@ impl Server {
     pub fn printable(&self, text: &str) -> String {
         crate::text::one_line(&self.log.redact(text))
     }
+}
+
+pub(super) fn is_of_team(key: &str, team: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    form_urlencoded::parse(name.as_bytes()).any(|(flag, value)| flag == "team" && value == team)
 }
 
 pub(super) fn key_prefix(id: &str) -> String {

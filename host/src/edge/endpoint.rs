@@ -12,7 +12,7 @@ use super::{Edge, Refusal};
 use crate::access::Pass;
 use crate::broker::{Allowance, Caller, Entrance, Route, Session};
 use crate::observe::TRACEPARENT;
-use crate::protocol::{Message, Parsed, Revision, code};
+use crate::protocol::{Message, Parsed, Revision, RpcError, code};
 
 /// About what an idle session takes.
 const SESSION_BYTES: usize = 4 << 10;
@@ -48,11 +48,17 @@ pub fn in_path(path: &str) -> Option<(Entrance<'_>, Transport)> {
 
 impl Endpoint<'_> {
     pub fn open_session(&self) -> Result<Arc<Session>, Refusal> {
+        let sessions = &self.edge.broker.sessions;
+        self.take_on(|| sessions.open(self.route.clone(), self.caller.clone()).map_err(too_many))
+    }
+
+    fn take_on(
+        &self,
+        open: impl FnOnce() -> Result<Arc<Session>, Refusal>,
+    ) -> Result<Arc<Session>, Refusal> {
         let mut backlog = Backlog::of(self.account);
-        let too_many = |error| Refusal::of(StatusCode::TOO_MANY_REQUESTS, error);
         backlog.keep(SESSION_BYTES).map_err(too_many)?;
-        let opened = self.edge.broker.sessions.open(self.route.clone(), self.caller.clone());
-        let session = opened.map_err(too_many)?;
+        let session = open()?;
         session.standalone().count_against(backlog);
         // A revocation since the key was checked has missed this session.
         if Pass::is_over(&self.caller) {
@@ -87,14 +93,24 @@ impl Endpoint<'_> {
     }
 
     pub fn find_session(&self, id: &str) -> Result<Arc<Session>, Refusal> {
-        self.edge.broker.sessions.find(id, &self.caller, &self.route).ok_or_else(|| {
-            Refusal::new(
-                StatusCode::NOT_FOUND,
-                code::UNAVAILABLE,
-                "the session has ended or never was; initialize anew",
-            )
-        })
+        self.edge.broker.sessions.find(id, &self.caller, &self.route).ok_or_else(no_session)
     }
+
+    /// Also takes up a session of an earlier host.
+    pub fn find_or_revive_session(&self, id: &str) -> Result<Arc<Session>, Refusal> {
+        let sessions = &self.edge.broker.sessions;
+        let revive = || sessions.revive(id, &self.caller, &self.route).ok_or_else(no_session);
+        self.find_session(id).or_else(|_| self.take_on(revive))
+    }
+}
+
+fn no_session() -> Refusal {
+    let problem = "the session has ended or never was; initialize anew";
+    Refusal::new(StatusCode::NOT_FOUND, code::UNAVAILABLE, problem)
+}
+
+fn too_many(error: RpcError) -> Refusal {
+    Refusal::of(StatusCode::TOO_MANY_REQUESTS, error)
 }
 
 /// MCP carries a trace in `_meta`; an HTTP library knows only the header.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use http::{Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode};
 use hyper::body::Incoming;
 
 use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
 use super::event_stream::EventStream;
 use super::{Refusal, Response, respond};
 use crate::broker::Session;
-use crate::protocol::{Message, Parsed, code};
+use crate::protocol::{Message, Parsed, Revision, code, headers};
 
 pub async fn handle(
     endpoint: Endpoint<'_>,
@@ -39,7 +39,12 @@ pub async fn handle(
                 return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, code::OVER_LIMIT, problem));
             }
             match endpoint.read_messages(&request.headers, body).await? {
-                Parsed::One(message) => receive(&endpoint, &session, message).await,
+                Parsed::One(message) => {
+                    if let Some(revision) = agreed_revision(&request.headers) {
+                        session.presume_initialized(revision, &message).await;
+                    }
+                    receive(&endpoint, &session, message).await
+                }
                 Parsed::Batch(messages) => {
                     check_batch_allowed(&session)?;
                     for message in messages {
@@ -62,4 +67,9 @@ pub async fn handle(
 async fn receive(endpoint: &Endpoint<'_>, session: &Arc<Session>, message: Message) {
     let account = endpoint.account.clone();
     session.receive(message, move |response| account.encode(response)).await;
+}
+
+/// A client names it only once it has made a handshake.
+fn agreed_revision(given: &HeaderMap) -> Option<Revision> {
+    Revision::legacy(given.get(headers::VERSION)?.to_str().ok()?)
 }

@@ -194,7 +194,7 @@ fn session_of(endpoint: &Endpoint, headers: &HeaderMap) -> Result<Arc<Session>, 
         )));
     }
     let missing = || Refusal::bad_request("`Mcp-Session-Id` is missing; send `initialize` first");
-    endpoint.find_session(text(headers, &SESSION_ID).ok_or_else(missing)?)
+    endpoint.find_or_revive_session(text(headers, &SESSION_ID).ok_or_else(missing)?)
 }
 
 fn accepts_events(headers: &HeaderMap) -> bool {

@@ -37,6 +37,9 @@ pub trait Backend: Send + Sync {
     /// Says, without the network, whether the install is still there.
     async fn holds(&self, server: &str, install: &Install) -> Result<bool>;
 
+    /// Corrects the paths in an install that it holds, in case the data folder has moved.
+    fn follow_move(&self, _server: &str, _install: &mut Install) {}
+
     /// Refuses settings that it cannot honour, and records `confinement`, `unenforced` and
     /// `notes`. It comes before `install`, and before each reuse.
     async fn assess(&self, job: Job<'_>, install: &mut Install) -> Result<()>;
@@ -46,8 +49,8 @@ pub trait Backend: Send + Sync {
     /// Deletes each of the server's installs that is not in `keep`.
     async fn prune(&self, server: &str, keep: &[&Install]) -> Result<()>;
 
-    /// Deletes the server's volumes, for every team.
-    async fn delete_data(&self, server: &str) -> Result<()>;
+    /// Deletes the server's volumes, for one team or for all.
+    async fn delete_data(&self, server: &str, team: Option<&str>) -> Result<()>;
 
     /// Clears away what an earlier host with this data folder left behind, and only that.
     async fn reclaim(&self) -> Result<()>;

@@ -17,10 +17,12 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 pub use backend::{Backend, Job};
+pub use docker::transfer as engine_transfer;
 pub use docker::{EngineReport, describe_engine};
 pub use download::DownloadSettings;
 pub use install::{Defaults, Entry, Install, RuntimeKind};
 pub use limits::{Limit, LimitSettings, Limits};
+pub use process::folders::{CODE_FOLDER, SCRATCH_FOLDER, remove as remove_path};
 pub use process::{SandboxReport, try_sandbox};
 pub use recipe::Recipe;
 pub use running::{Access, Dial, Exit, Running, Stream};
@@ -104,8 +106,16 @@ impl Runtimes {
         for backend in self.backends(self.docker.knows(server)) {
             backend.prune(server, &[]).await?;
             if with_data {
-                backend.delete_data(server).await?;
+                backend.delete_data(server, None).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// Deletes one team's data of a server, which must not run for that team.
+    pub async fn erase_team(&self, server: &str, team: &str) -> Result<()> {
+        for backend in self.backends(self.docker.knows(server)) {
+            backend.delete_data(server, Some(team)).await?;
         }
         Ok(())
     }
@@ -145,6 +155,7 @@ impl Runtimes {
             Some(old) if backend.holds(job.server, old).await? => {
                 let Install { id, locked, versions, image, entry, .. } = old.clone();
                 install = Install { id, locked, versions, image, entry, ..install };
+                backend.follow_move(job.server, &mut install);
             }
             lost => {
                 if lost.is_some_and(|old| old.locked) {

@@ -10,6 +10,7 @@ mod members;
 mod modern;
 mod modern_to_legacy;
 mod parking;
+mod revival;
 mod session;
 mod sessions;
 mod streams;

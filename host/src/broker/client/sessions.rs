@@ -1,25 +1,39 @@
 //! All sessions: capped for each caller, and ended when idle.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
 
 use super::Session;
+use super::revival::Dormant;
 use crate::broker::{Caller, Route};
-use crate::protocol::{RpcError, code};
+use crate::protocol::{Json, RpcError, code};
+use crate::text::random_token;
 
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(15);
+/// How much of one caller's sessions is kept for the next host: several hundred usual ones.
+const MAX_KEPT_BYTES: usize = 256 << 10;
 
 pub struct Sessions {
     by_caller: RwLock<HashMap<Caller, HashMap<String, Arc<Session>>>>,
     most_per_caller: usize,
+    /// Those of an earlier host, by id.
+    dormant: Mutex<HashMap<String, Dormant>>,
+    has_changed: AtomicBool,
 }
 
 impl Sessions {
     pub(in crate::broker) fn new(most_per_caller: usize, timeout: Duration) -> Arc<Self> {
-        let sessions = Arc::new(Self { by_caller: RwLock::default(), most_per_caller });
+        let sessions = Arc::new(Self {
+            by_caller: RwLock::default(),
+            most_per_caller,
+            dormant: Mutex::default(),
+            has_changed: false.into(),
+        });
         tokio::spawn(expire(Arc::downgrade(&sessions), timeout));
         sessions
     }
@@ -30,11 +44,22 @@ impl Sessions {
         route: Arc<Route>,
         caller: Caller,
     ) -> Result<Arc<Session>, RpcError> {
+        self.open_as(random_token(), route, caller, |_| {})
+    }
+
+    fn open_as(
+        self: &Arc<Self>,
+        id: String,
+        route: Arc<Route>,
+        caller: Caller,
+        prepare: impl FnOnce(&Arc<Session>),
+    ) -> Result<Arc<Session>, RpcError> {
         loop {
             let mut by_caller = self.by_caller.write();
             let own = by_caller.entry(caller.clone()).or_default();
             if own.len() < self.most_per_caller {
-                let session = Session::new(route, caller, Arc::downgrade(self));
+                let session = Session::new(id, route, caller, Arc::downgrade(self));
+                prepare(&session);
                 own.insert(session.id().to_owned(), session.clone());
                 return Ok(session);
             }
@@ -54,10 +79,54 @@ impl Sessions {
         self.by_caller.read().get(caller)?.get(id).filter(|session| session.is_at(route)).cloned()
     }
 
+    /// Takes up a session of an earlier host, once.
+    pub fn revive(
+        self: &Arc<Self>,
+        id: &str,
+        caller: &Caller,
+        route: &Arc<Route>,
+    ) -> Option<Arc<Session>> {
+        let mut dormant = self.dormant.lock();
+        if !dormant.get(id).is_some_and(|found| found.is_for(caller, route)) {
+            // Another request may just have done so.
+            return self.find(id, caller, route);
+        }
+        let (id, found) = dormant.remove_entry(id)?;
+        self.open_as(id, route.clone(), caller.clone(), |session| found.revive_as(session)).ok()
+    }
+
+    /// What a later host needs for [`Self::expect`].
+    pub fn describe(&self) -> Json {
+        let mut all = Vec::from_iter(self.dormant.lock().clone());
+        all.extend(self.all().iter().filter_map(|it| Some((it.id().to_owned(), Dormant::of(it)?))));
+        let mut sizes = HashMap::<String, usize>::default();
+        let fits = |(_, session): &(String, Dormant)| {
+            let size = sizes.entry(session.caller().to_owned()).or_default();
+            *size += session.size();
+            *size <= MAX_KEPT_BYTES
+        };
+        Json::of(HashMap::from_iter(all.into_iter().rev().filter(fits)))
+    }
+
+    pub fn expect(&self, described: &Json) {
+        *self.dormant.lock() = described.read().unwrap_or_default();
+    }
+
+    /// Says whether the description may have changed since this was last asked.
+    pub fn take_change(&self) -> bool {
+        self.has_changed.swap(false, Relaxed)
+    }
+
+    pub(super) fn note_change(&self) {
+        self.has_changed.store(true, Relaxed);
+    }
+
+    fn all(&self) -> Vec<Arc<Session>> {
+        self.by_caller.read().values().flat_map(HashMap::values).cloned().collect()
+    }
+
     pub fn close_where(&self, is_over: impl Fn(&Session) -> bool) {
-        let all: Vec<_> =
-            self.by_caller.read().values().flat_map(HashMap::values).cloned().collect();
-        all.iter().filter(|session| is_over(session)).for_each(|session| session.close());
+        self.all().iter().filter(|session| is_over(session)).for_each(|session| session.close());
     }
 
     /// Ends these callers' sessions at `route`, also those that act for a client of the aggregate.
@@ -77,6 +146,7 @@ impl Sessions {
         let mut by_caller = self.by_caller.write();
         let Some(own) = by_caller.get_mut(session.caller()) else { return };
         own.remove(session.id());
+        self.note_change();
         if own.is_empty() {
             by_caller.remove(session.caller());
         }
@@ -84,9 +154,13 @@ impl Sessions {
 }
 
 async fn expire(sessions: Weak<Sessions>, timeout: Duration) {
+    let start = Instant::now();
     loop {
         tokio::time::sleep((timeout / 4).min(MAX_SWEEP_INTERVAL)).await;
         let Some(sessions) = sessions.upgrade() else { return };
+        if start.elapsed() > timeout {
+            std::mem::take(&mut *sessions.dormant.lock());
+        }
         sessions.close_where(|session| {
             session.tidy();
             session.idle_since().is_some_and(|since| since.elapsed() > timeout)

@@ -25,6 +25,11 @@ struct Kept {
 }
 
 impl Streams {
+    /// Its numbers are unlike those that the client has had from an earlier host.
+    pub fn after_restart() -> Self {
+        Self { last_number: u64::from(rand::random::<u32>()) << 20, ..Self::default() }
+    }
+
     /// Returns the stream's number, which is never 0.
     pub fn keep(&mut self, outbox: &Arc<Outbox>) -> u64 {
         let is_finished = |kept: &Kept| kept.outbox.is_closed();

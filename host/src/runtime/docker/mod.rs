@@ -4,6 +4,7 @@
 mod engine;
 mod janitor;
 mod names;
+pub mod transfer;
 pub(super) mod warden;
 
 // Installing.
@@ -56,7 +57,11 @@ pub struct Docker {
 
 impl Docker {
     pub fn new(data_dir: &Path, private: &[PathBuf]) -> Self {
-        Self { folder: data_dir.join("docker"), private: private.to_vec(), engine: OnceCell::new() }
+        Self {
+            folder: data_dir.join(names::FOLDER),
+            private: private.to_vec(),
+            engine: OnceCell::new(),
+        }
     }
 
     /// Says whether an engine answers.
@@ -199,11 +204,11 @@ impl Backend for Docker {
         Ok(())
     }
 
-    async fn delete_data(&self, server: &str) -> Result<()> {
+    async fn delete_data(&self, server: &str, team: Option<&str>) -> Result<()> {
         let engine = self.engine().await?;
         // A container that ended while the engine was away would hold on to the volumes.
         engine.janitor.sweep().await.ok();
-        volumes::delete_all(engine, server).await?;
+        volumes::delete(engine, server, team).await?;
         self.tidy_records(engine, server);
         Ok(())
     }

@@ -25,6 +25,10 @@ pub const ANCHOR_LABEL: &str = "mcpbay.anchor";
 pub const SERVER_LABEL: &str = "mcpbay.server";
 pub const TEAM_LABEL: &str = "mcpbay.team";
 
+/// In the data folder.
+pub const FOLDER: &str = "docker";
+pub const INSTALLS: &str = "installs";
+
 pub struct Names {
     folder: PathBuf,
     /// It moves with the data folder, and so do the images and volumes.
@@ -41,9 +45,20 @@ impl Names {
         Ok(Self { folder: folder.to_owned(), host: format!("{:.12x}", host.finalize()), owner })
     }
 
+    /// Gives the data folder a new id.
+    pub fn renewed(&self) -> Result<Self> {
+        fs::remove_file(self.folder.join("id"))?;
+        Self::load(&self.folder)
+    }
+
+    /// Begins the name of each image and volume.
+    pub fn prefix(&self) -> String {
+        format!("mcpbay-{}", self.owner)
+    }
+
     /// Each install of the server is a tag in this repository.
     pub fn repository(&self, server: &str) -> String {
-        format!("mcpbay-{}/{}", self.owner, safe_name(server))
+        format!("{}/{}", self.prefix(), safe_name(server))
     }
 
     pub fn tag(&self, server: &str, install: &str) -> String {
@@ -57,12 +72,12 @@ impl Names {
     /// The team's home volume, or the one that the server's `mounts` call `name`.
     pub fn volume(&self, server: &str, team: &str, name: Option<&str>) -> String {
         let parts = [server, team].into_iter().chain(name).map(safe_name);
-        format!("mcpbay-{}.{}", self.owner, Vec::from_iter(parts).join("."))
+        format!("{}.{}", self.prefix(), Vec::from_iter(parts).join("."))
     }
 
     /// Holds a folder for each install that may have an image.
     pub fn installs(&self, server: &str) -> PathBuf {
-        records(&self.folder, server).join("installs")
+        records(&self.folder, server).join(INSTALLS)
     }
 
     /// Holds a file for each volume that is ready, with the user that it is ready for.
@@ -78,7 +93,11 @@ impl Names {
 
 /// Exists while the engine may hold something of the server's.
 pub fn records(folder: &Path, server: &str) -> PathBuf {
-    folder.join("servers").join(safe_name(server))
+    all_records(folder).join(safe_name(server))
+}
+
+pub fn all_records(folder: &Path) -> PathBuf {
+    folder.join("servers")
 }
 
 pub fn write_record(file: &Path, text: &str) -> Result<()> {

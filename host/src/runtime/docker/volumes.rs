@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::fs;
 
 use anyhow::{Context, Result};
-use bollard::models::{Mount, MountType, MountVolumeOptions, VolumeCreateRequest};
+use bollard::Docker;
+use bollard::models::{Mount, MountType, MountVolumeOptions, Volume, VolumeCreateRequest};
 use bollard::query_parameters::{
     ListVolumesOptions, RemoveVolumeOptions, UploadToContainerOptions,
 };
 
 use super::engine::{Answer, Engine};
 use super::janitor::{labelled, until_gone};
-use super::names::{OWNER_LABEL, SERVER_LABEL, TEAM_LABEL, write_record};
+use super::names::{Names, OWNER_LABEL, SERVER_LABEL, TEAM_LABEL, write_record};
 use super::user::User;
 use super::{container, context, pull};
 use crate::runtime::{Install, Job, Limits};
@@ -46,7 +47,7 @@ pub async fn prepare(
                 Some(_) => hand_over(engine, job, user, &name).await?,
                 None => {
                     fs::remove_file(&record).ok();
-                    create(engine, job.server, team, &name).await?;
+                    create(&engine.api, &engine.names, job.server, team, &name).await?;
                     open_to(engine, install, user, &name, target).await?;
                 }
             }
@@ -57,18 +58,26 @@ pub async fn prepare(
     Ok(mounts)
 }
 
-pub async fn delete_all(engine: &Engine, server: &str) -> Result<()> {
-    let filters = Some(labelled(&[(OWNER_LABEL, &engine.names.owner), (SERVER_LABEL, server)]));
-    let found = engine.api.list_volumes(Some(ListVolumesOptions { filters })).await;
-    for volume in found.or_say("cannot list its volumes")?.volumes.into_iter().flatten() {
+/// Deletes the server's volumes, for one team or for all.
+pub async fn delete(engine: &Engine, server: &str, team: Option<&str>) -> Result<()> {
+    let labels = [(SERVER_LABEL, server)].into_iter().chain(team.map(|team| (TEAM_LABEL, team)));
+    let records = engine.names.volumes(server);
+    for volume in list(&engine.api, &engine.names, &Vec::from_iter(labels)).await? {
         let remove = || engine.api.remove_volume(&volume.name, None::<RemoveVolumeOptions>);
         until_gone(remove).await.or_say(&format!("cannot delete its volume {}", volume.name))?;
+        fs::remove_file(records.join(volume.name)).ok();
     }
-    let records = engine.names.volumes(server);
-    if records.exists() {
+    if team.is_none() && records.exists() {
         fs::remove_dir_all(&records).with_context(|| format!("cannot delete {records:?}"))?;
     }
     Ok(())
+}
+
+/// The data folder's volumes that have these labels.
+pub async fn list(api: &Docker, names: &Names, labels: &[(&str, &str)]) -> Result<Vec<Volume>> {
+    let filters = Some(labelled(&[&[(OWNER_LABEL, &*names.owner)], labels].concat()));
+    let found = api.list_volumes(Some(ListVolumesOptions { filters })).await;
+    Ok(found.or_say("cannot list its volumes")?.volumes.unwrap_or_default())
 }
 
 pub async fn exists(engine: &Engine, name: &str) -> Result<bool> {
@@ -81,14 +90,20 @@ pub async fn exists(engine: &Engine, name: &str) -> Result<bool> {
         .is_some())
 }
 
-async fn create(engine: &Engine, server: &str, team: &str, name: &str) -> Result<()> {
-    let labels = [(OWNER_LABEL, &*engine.names.owner), (SERVER_LABEL, server), (TEAM_LABEL, team)];
+pub async fn create(
+    api: &Docker,
+    names: &Names,
+    server: &str,
+    team: &str,
+    name: &str,
+) -> Result<()> {
+    let labels = [(OWNER_LABEL, &*names.owner), (SERVER_LABEL, server), (TEAM_LABEL, team)];
     let request = VolumeCreateRequest {
         name: Some(name.to_owned()),
         labels: Some(HashMap::from(labels.map(|(name, value)| (name.into(), value.into())))),
         ..Default::default()
     };
-    engine.api.create_volume(request).await.or_say("cannot create its volume").map(drop)
+    api.create_volume(request).await.or_say("cannot create its volume").map(drop)
 }
 
 /// A new volume is root's. The engine has no call to change that, and the image may have no
@@ -144,7 +159,7 @@ async fn hand_over(engine: &Engine, job: Job<'_>, user: &User, name: &str) -> Re
     changed.map(drop).with_context(|| format!("cannot hand its volume to the user {user}"))
 }
 
-fn mount(name: &str, target: &str, fill_from_image: bool) -> Mount {
+pub fn mount(name: &str, target: &str, fill_from_image: bool) -> Mount {
     Mount {
         typ: Some(MountType::VOLUME),
         source: Some(name.to_owned()),

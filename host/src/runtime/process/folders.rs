@@ -14,9 +14,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 
-use super::entries;
+use super::{entries, relocation};
 use crate::runtime::safe_name;
 
+pub const CODE_FOLDER: &str = "installs";
+pub const SCRATCH_FOLDER: &str = "run";
 const DONE: &str = "done";
 
 pub struct Folders {
@@ -55,30 +57,58 @@ impl Folders {
         others
     }
 
-    pub fn volumes(&self, server: &str) -> PathBuf {
-        self.data_dir.join("volumes").join(safe_name(server))
+    pub fn volumes(&self, server: &str, team: Option<&str>) -> PathBuf {
+        let mut folder = self.data_dir.join("volumes").join(safe_name(server));
+        folder.extend(team.map(safe_name));
+        folder
     }
 
     /// Returns a named volume or the home folder, and makes it if it is new.
     pub fn volume(&self, server: &str, team: &str, name: Option<&str>) -> Result<PathBuf> {
         let own = name.map_or("home".into(), |name| Path::new("named").join(safe_name(name)));
-        let folder = self.volumes(server).join(safe_name(team)).join(own);
+        let folder = self.volumes(server, Some(team)).join(own);
         create(&folder)
     }
 
     pub fn scratch(&self) -> Result<Temporary> {
-        Temporary::new(&self.data_dir.join(format!("run/{:08x}", rand::random::<u32>())))
+        Temporary::new(
+            &self.data_dir.join(format!("{SCRATCH_FOLDER}/{:08x}", rand::random::<u32>())),
+        )
     }
 
     /// Scratch space, and installs that were cut short.
     pub fn leftovers(&self) -> Vec<PathBuf> {
-        let installs = entries(&self.data_dir.join("installs")).flat_map(|server| entries(&server));
-        let broken = installs.filter(|path| path.is_dir() && !is_complete(path));
-        broken.chain(entries(&self.data_dir.join("run"))).collect()
+        let broken = self.all_installs().filter(|path| !is_complete(path));
+        broken.chain(entries(&self.data_dir.join(SCRATCH_FOLDER))).collect()
+    }
+
+    /// One that cannot be mended is among the leftovers.
+    pub fn adopt_moved_installs(&self) {
+        for install in self.all_installs().filter(|path| !is_complete(path)) {
+            let marker = install.with_extension(DONE);
+            let old = fs::read_to_string(&marker).unwrap_or_default();
+            let adopt = || {
+                let folder = install.canonicalize()?;
+                relocation::relocate(&folder, &old)?;
+                fs::write(&marker, folder.as_os_str().as_encoded_bytes())
+            };
+            if Path::new(&old).file_name() == install.file_name()
+                && let Err(error) = adopt()
+            {
+                tracing::warn!(
+                    "the install {install:?} cannot be moved, and is made anew: {error}"
+                );
+            }
+        }
+    }
+
+    fn all_installs(&self) -> impl Iterator<Item = PathBuf> {
+        let servers = entries(&self.data_dir.join(CODE_FOLDER));
+        servers.flat_map(|server| entries(&server)).filter(|path| path.is_dir())
     }
 
     fn installs(&self, server: &str) -> PathBuf {
-        self.data_dir.join("installs").join(safe_name(server))
+        self.data_dir.join(CODE_FOLDER).join(safe_name(server))
     }
 }
 
@@ -91,7 +121,7 @@ impl Temporary {
         &self.path
     }
 
-    /// Marks an install as whole. The marker holds the path, since installs cannot be moved.
+    /// Marks an install as whole. The marker holds the path, which shows when it has moved.
     pub fn keep(&self) -> Result<()> {
         fs::write(self.path.with_extension(DONE), self.path.as_os_str().as_encoded_bytes())
             .with_context(|| format!("cannot write beside {:?}", self.path))?;
@@ -126,7 +156,7 @@ fn create(folder: &Path) -> Result<PathBuf> {
     made.and_then(|()| folder.canonicalize()).with_context(|| format!("cannot create {folder:?}"))
 }
 
-fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     let attempt = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
     match attempt() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

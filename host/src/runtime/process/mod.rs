@@ -2,10 +2,11 @@
 
 mod cgroup; // Limits by the kernel, where a cgroup is delegated to us.
 mod confinement; // Which means this machine has.
-mod folders; // Installs, volumes and scratch space.
+pub mod folders; // Installs, volumes and scratch space.
 mod installer; // Runs a recipe's steps.
 pub mod keeper; // The small process that confines one server and outlives it.
 mod programs; // Finds a program, its interpreter and their files.
+mod relocation; // Mends an install whose path has changed.
 mod sandbox; // Starts a keeper and hears from it.
 mod view; // The part of the file system that a server sees.
 
@@ -113,6 +114,12 @@ impl Backend for Processes {
         Ok(install.locked && self.folders.is_complete(server, &install.id))
     }
 
+    fn follow_move(&self, server: &str, install: &mut Install) {
+        let folder = self.folders.install(server, &install.id);
+        let paths = install.entry.iter_mut().flat_map(|it| it.argv.iter_mut().chain(&mut it.path));
+        paths.for_each(|path| relocation::follow(path, &folder));
+    }
+
     async fn assess(&self, job: Job<'_>, install: &mut Install) -> Result<()> {
         let settings = job.settings();
         if !settings.is_unconfined() && drives_an_engine(job) {
@@ -210,11 +217,12 @@ impl Backend for Processes {
         folders::remove_all(self.folders.installs_but(server, is_kept)).await
     }
 
-    async fn delete_data(&self, server: &str) -> Result<()> {
-        folders::remove_all(vec![self.folders.volumes(server)]).await
+    async fn delete_data(&self, server: &str, team: Option<&str>) -> Result<()> {
+        folders::remove_all(vec![self.folders.volumes(server, team)]).await
     }
 
     async fn reclaim(&self) -> Result<()> {
+        self.folders.adopt_moved_installs();
         folders::remove_all(self.folders.leftovers()).await
     }
 }

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::asks::Asks;
 use super::legacy::LegacyRequest;
 use super::members::Members;
+use super::revival::Setup;
 use super::streams::Streams;
 use super::{ModernRequest, Sessions};
 use crate::broker::instance::{Listener, Seated};
@@ -23,7 +24,6 @@ use crate::protocol::{
     Era, Json, LogLevel, Message, Notification, Request, Response, Revision, RpcError, code,
     method, modern,
 };
-use crate::text::random_token;
 use crate::upstream::{Cancellation, Hold, Phase};
 
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
@@ -54,6 +54,7 @@ pub(super) struct Profile {
 pub(super) struct State {
     pub log_level: Option<LogLevel>,
     pub asks: Asks,
+    pub setup: Setup,
     seated: Option<Seated>,
     /// Keeps the process awake once it may hold state for this session.
     hold: Option<Hold>,
@@ -69,8 +70,13 @@ pub(super) struct State {
 struct InFlight(Arc<Session>, Arc<Cancellation>);
 
 impl Session {
-    pub(super) fn new(route: Arc<Route>, caller: Caller, registry: Weak<Sessions>) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self::blank(this, route, caller, registry))
+    pub(super) fn new(
+        id: String,
+        route: Arc<Route>,
+        caller: Caller,
+        registry: Weak<Sessions>,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self { id, ..Self::blank(this, route, caller, registry) })
     }
 
     /// A session at `route` that acts for the client of `head`.
@@ -99,7 +105,7 @@ impl Session {
         let standalone = Arc::<Outbox>::default();
         Self {
             number: OPENED.fetch_add(1, Relaxed),
-            id: random_token(),
+            id: String::new(),
             caller,
             route,
             profile: OnceLock::new(),
@@ -109,6 +115,7 @@ impl Session {
             state: Mutex::new(State {
                 log_level: None,
                 asks: Asks::default(),
+                setup: Setup::default(),
                 seated: None,
                 hold: None,
                 claims: Vec::new(),
@@ -189,6 +196,10 @@ impl Session {
     ) -> BoxFuture<'static, Option<Response>> {
         let id = request.id.clone();
         let admitted = self.admit(&id);
+        if Setup::is_changed_by(&request) {
+            self.state.lock().setup.note(&request);
+            self.registry.upgrade().inspect(|registry| registry.note_change());
+        }
         Box::pin(async move {
             let InFlight(session, cancellation) = match &admitted {
                 Ok(in_flight) => in_flight,
@@ -313,6 +324,10 @@ impl Session {
 }
 
 impl State {
+    pub(super) fn carry_on(&mut self, setup: Setup) {
+        (self.setup, self.streams) = (setup, Streams::after_restart());
+    }
+
     fn cancel(&self, notification: &Notification) {
         let params = &notification.params;
         let named = self.calls.iter().filter(|(id, _)| Some(id) == params.get("requestId"));
