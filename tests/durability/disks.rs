@@ -103,6 +103,8 @@ async fn a_full_disk_refuses_changes_until_there_is_room_and_loses_nothing() {
     }
 
     host.kill().await;
+    // Replacing a database might free just enough room for a start.
+    fs::remove_dir_all(disk.filler().replace("filler", "db")).ok();
     disk.fill();
     let mut refused = Background::spawn(host.command().arg("serve"));
     assert_says(refused.finish().await.failure(), &["No space left"]);

@@ -1,7 +1,8 @@
 //! Writes an archive. It only reads the folder, so a host may run on it or not.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -35,7 +36,8 @@ pub async fn create(
         "there is nothing whole to back up; check --data-dir, or start the host once, which mends it",
     )?;
     let parent = check_place(archive, folder)?;
-    let spool = tempfile::tempdir_in(&parent)
+    let spool = (tempfile::Builder::new().permissions(Permissions::from_mode(0o700)))
+        .tempdir_in(&parent)
         .with_context(|| format!("cannot write in {parent:?}; name another place"))?;
     if !omissions.no_docker {
         let exported = engine_transfer::export(folder, spool.path(), !omissions.no_code, &stop);

@@ -87,8 +87,7 @@ impl Dormant {
     pub fn of(session: &Session) -> Option<Self> {
         let setup = session.state.lock().setup.clone();
         let owner = Owner::of(session.caller(), &session.route);
-        (setup.initialize.is_some() && session.revision().is_some())
-            .then_some(Self { owner, setup })
+        setup.initialize.is_some().then_some(Self { owner, setup })
     }
 
     pub fn caller(&self) -> &str {
