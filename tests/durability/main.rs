@@ -3,6 +3,7 @@
 mod backups;
 mod disks;
 mod kills;
+mod releases;
 mod restarts;
 mod teams;
 
