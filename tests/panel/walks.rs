@@ -13,6 +13,7 @@ fn walk(name: &str) {
         .env("PANEL_BINARY", paths::mcpbay())
         .env("PANEL_PLUGIN_CACHE", tools::plugin_cache())
         .env("PANEL_FIXTURE", fixture::program())
+        .env("PANEL_FILTER", paths::test_plugin("redact-secrets"))
         .env("PANEL_PACKAGES", crate::packages())
         .env("PANEL_CHROMIUM", tools::debian("chromium", &["chromium"]))
         .env("PANEL_PROVIDER", tools::script_in(&provider, "tests/oauth/fixtures/provider.mjs")))
@@ -32,6 +33,11 @@ fn a_remote_server_is_found_and_authorized() {
 #[test]
 fn the_other_pages_work_and_a_crash_loop_shows() {
     walk("pages");
+}
+
+#[test]
+fn a_plugin_is_uploaded_granted_updated_and_removed() {
+    walk("plugins");
 }
 
 #[test]
