@@ -119,8 +119,14 @@ async fn over_transport(
     plugin: &Arc<Plugin>,
     observer: &Weak<dyn Observer>,
 ) -> Result<Ready, Failure> {
-    let expects_legacy = spec.plan == Plan::Legacy || spec.dialect.lock().era == Some(Era::Legacy);
-    match attempt(spec, plugin, observer, !expects_legacy).await {
+    let known_era = spec.dialect.lock().era;
+    let expects_legacy = spec.plan == Plan::Legacy || known_era == Some(Era::Legacy);
+    let mut outcome = attempt(spec, plugin, observer, !expects_legacy).await;
+    // It has answered the probe before, so one death does not show that it has lost that era.
+    if !expects_legacy && known_era.is_some() && matches!(outcome, Err(Setback::Died(_))) {
+        outcome = attempt(spec, plugin, observer, true).await;
+    }
+    match outcome {
         // Some servers die of a method that they do not know.
         Err(Setback::Died(_)) if !expects_legacy => attempt(spec, plugin, observer, false).await,
         // The server has changed since we last met it.
