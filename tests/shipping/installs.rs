@@ -50,6 +50,11 @@ fn install(folder: &Path) -> Command {
     cargo
 }
 
+#[track_caller]
+fn assert_same(folder: &Path, other: &Path) {
+    run(Command::new("diff").arg("--recursive").args([folder, other])).success();
+}
+
 async fn assert_works(folder: &TempDir) {
     let packages = tools::npm_set("tests/bench/pins/server-everything").join("node_modules");
     let script = packages.join("@modelcontextprotocol/server-everything/dist/index.js");
@@ -62,6 +67,18 @@ async fn assert_works(folder: &TempDir) {
     assert_eq!(client.text("echo", json!({"message": "installed"})).await, "Echo: installed");
     let panel = http().get(&host.url).send().await.unwrap().text().await.unwrap();
     assert_eq!(panel, read("host/panel/index.html"));
+
+    // A package silently drops some files, and the templates link to the SDK.
+    for kind in ["importer", "transport", "auth", "filter"] {
+        let projects = [host.command(), Host::builder().command()].map(|mut mcpbay| {
+            let folder = tempfile::tempdir().unwrap();
+            run(mcpbay.args(["plugin", "new", "acme", "--kind", kind]).current_dir(&folder))
+                .success();
+            folder
+        });
+        assert_same(projects[0].path(), projects[1].path());
+        assert_same(&projects[0].path().join("acme/sdk/src"), &paths::workspace().join("sdk/src"));
+    }
 }
 
 #[tokio::test]
@@ -82,25 +99,20 @@ async fn the_package_installs_and_serves_a_real_server() {
 
 #[tokio::test]
 async fn a_git_repository_installs_and_serves_a_real_server() {
-    // Under one URL and one date, unchanged code is the same commit, which cargo has built already.
-    let repository = paths::target().join("working-tree.git");
-    fs::remove_dir_all(&repository).ok();
+    // A new URL each time: under an old one, cargo keeps what another commit's build script made.
+    let folder = tempfile::tempdir().unwrap();
+    let repository = folder.path().join("mcpbay.git");
     let git = |arguments: &[&str]| {
         let mut git = Command::new(tools::debian("git", &["git"]));
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
         git.args(arguments).current_dir(paths::workspace()).env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.env("GIT_DIR", &repository).env("GIT_WORK_TREE", paths::workspace());
-        for role in ["AUTHOR", "COMMITTER"] {
-            for (field, value) in [("NAME", "test"), ("EMAIL", ""), ("DATE", "@1 +0000")] {
-                git.env(format!("GIT_{role}_{field}"), value);
-            }
-        }
         run(&mut git).success();
     };
     git(&["init"]);
     git(&["add", "--all"]);
     git(&["commit", "--message=The working tree"]);
 
-    let folder = tempfile::tempdir().unwrap();
     let url = url::Url::from_file_path(&repository).unwrap();
     run(install(folder.path()).args(["--git", url.as_str(), "mcpbay"])).success();
     assert_works(&folder).await;
@@ -111,8 +123,7 @@ fn the_sdk_package_holds_its_sources_and_the_interfaces() {
     let folder = tempfile::tempdir().unwrap();
     let unpacked = package("mcpbay-sdk", folder.path());
     for (inside, original) in [("src", "sdk/src"), ("wit", "wit")] {
-        let (inside, original) = (unpacked.join(inside), paths::workspace().join(original));
-        assert!(!inside.is_symlink());
-        run(Command::new("diff").arg("--recursive").args([inside, original])).success();
+        assert!(!unpacked.join(inside).is_symlink());
+        assert_same(&unpacked.join(inside), &paths::workspace().join(original));
     }
 }
