@@ -99,7 +99,6 @@ async fn the_package_installs_and_serves_a_real_server() {
 
 #[tokio::test]
 async fn a_git_repository_installs_and_serves_a_real_server() {
-    // A new URL each time: under an old one, cargo keeps what another commit's build script made.
     let folder = tempfile::tempdir().unwrap();
     let repository = folder.path().join("mcpbay.git");
     let git = |arguments: &[&str]| {
@@ -114,7 +113,11 @@ async fn a_git_repository_installs_and_serves_a_real_server() {
     git(&["commit", "--message=The working tree"]);
 
     let url = url::Url::from_file_path(&repository).unwrap();
-    run(install(folder.path()).args(["--git", url.as_str(), "mcpbay"])).success();
+    // Cargo takes a git checkout never to change, and would reuse what an earlier run built from
+    // other code. A profile that no run has had gives this one artifacts of its own.
+    let units = rand::random_range(256..1_000_000_u32);
+    let profile = format!("--config=profile.dev.package.mcpbay.codegen-units={units}");
+    run(install(folder.path()).args([&profile, "--git", url.as_str(), "mcpbay"])).success();
     assert_works(&folder).await;
 }
 
