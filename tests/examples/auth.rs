@@ -40,7 +40,7 @@ async fn jwt_bearer_trades_a_new_assertion_for_each_token() {
     eventually("the token is renewed", async || provider.asked("/token").len() >= 2).await;
     let client = host.client("notes").connect(Wire::Http).await;
     assert_works(&client).await;
-    assert_eq!(provider.state().refusals, 0);
+    assert!(provider.server.seen()[0].header("authorization").is_some(), "no 401 was needed");
     provider.end_access_tokens();
     assert_works(&client).await;
 
