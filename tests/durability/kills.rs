@@ -188,7 +188,8 @@ impl Run<'_> {
             let value = sent.header(&name.to_lowercase()).filter(|value| *value != "none");
             facts.extend(value.map(|value| (name, value.into())));
         }
-        let (keys, listed) = (self.ledger.keys.borrow().clone(), self.host.api_json("/keys").await);
+        let keys = self.ledger.keys.borrow().clone();
+        let listed = self.host.api_json("/keys").await;
         for (key, id) in keys {
             let view = listed.as_array().unwrap().iter().find(|view| view["id"] == id).unwrap();
             let client = Client::to(&self.host.mcp_url("mirror")).key(&key);

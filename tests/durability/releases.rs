@@ -38,8 +38,8 @@ fn launch() -> Launch {
     Host::builder().env("PATH", fixture::program().parent().unwrap())
 }
 
-async fn check(launch: Launch) {
-    let (remote, host) = (Remote::start(&REMOTE), launch.start().await);
+async fn check(launch: Launch, remote: &Remote) {
+    let (seen_before, host) = (remote.seen().len(), launch.start().await);
     let read = |path: &str| fs::read_to_string(host.data_dir().join(path)).unwrap();
     let made_up: Value = read(MADE_UP).parse().unwrap();
     let probe = |key: &str| host.client("probe").key(made_up[key].as_str().unwrap());
@@ -53,7 +53,10 @@ async fn check(launch: Launch) {
     assert_eq!(host.server("off").await["status"], "disabled");
 
     oauth::assert_works(&connect(&host, "notes").await).await;
-    assert_eq!(remote.seen().iter().find_map(bearer).as_deref(), made_up["token"].as_str());
+    assert_eq!(
+        remote.seen()[seen_before..].iter().find_map(bearer).as_deref(),
+        made_up["token"].as_str()
+    );
     let plugin = cli(&host, &format!("plugin show {PLUGIN} --json")).await.json();
     assert_eq!(
         (&plugin["status"], &plugin["grants"]["recognize"]),
@@ -66,12 +69,13 @@ async fn check(launch: Launch) {
 async fn what_each_release_wrote_still_opens() {
     let releases = Vec::from_iter(fs::read_dir(kept()).unwrap().map(|entry| entry.unwrap().path()));
     assert!(!releases.is_empty());
+    let remote = Remote::start(&REMOTE);
     for release in releases {
         let (unpacked, restored) = (launch(), launch());
         tar(&["-xzf"], &release.join("folder.tar.gz"), unpacked.dir(), &["--no-same-owner"]);
-        check(unpacked).await;
+        check(unpacked, &remote).await;
         restore(&restored, &release.join("backup.tar.zst")).success();
-        check(restored).await;
+        check(restored, &remote).await;
     }
 }
 
