@@ -1,22 +1,17 @@
 //! Plugins that are faulty, broken or turned off.
 
-use std::fs;
-
 use mcpbay_tests::client::{error, text};
-use mcpbay_tests::{Host, Wire, fixture, paths};
+use mcpbay_tests::{Host, Wire, eventually, fixture};
 use serde_json::{Value, json};
+
+use crate::support::*;
 
 const UNAVAILABLE: i64 = -31000;
 const PLUGIN_FAULT: i64 = -31002;
 
-/// `notes` is behind the faulty transport, and `other` behind the default one.
 async fn host_with_faulty_transport() -> Host {
-    let notes = fixture::with(fixture::stdio(&[]), json!({"transportPlugin": "faulty-transport"}));
-    let launch = Host::builder().servers(json!({"notes": notes, "other": fixture::stdio(&[])}));
-    let folder = launch.data_dir().join("plugins");
-    fs::create_dir_all(&folder).unwrap();
-    fs::copy(paths::test_plugin("faulty-transport"), folder.join("faulty.wasm")).unwrap();
-    fs::write(folder.join("broken.wasm"), "not WebAssembly").unwrap();
+    let launch = with_faulty_transport();
+    drop_in(&launch.data_dir(), "broken.wasm", b"not WebAssembly");
     launch.start().await
 }
 
@@ -30,6 +25,7 @@ async fn a_faulty_plugin_costs_one_request() {
     for (fault, cause) in [
         ("plugin:loop", "deadline"),
         ("plugin:hoard", "memory limit"),
+        ("plugin:huge", "more data than a reply may hold"),
         ("plugin:trap", "trapped"),
         ("plugin:overreach", "outside its event"),
     ] {
@@ -45,6 +41,61 @@ async fn a_faulty_plugin_costs_one_request() {
     assert_eq!(client.json("whoami", json!({})).await, process);
     client.text("release", json!({"label": "waiting"})).await;
     text(&bystander.response().await);
+
+    let usage = plugin(&host, FAULTY).await["usage"].take();
+    assert_eq!(usage["traps"], 4);
+    assert!(usage["seconds"].as_f64() > Some(1.0) && usage["calls"].as_u64() > Some(20), "{usage}");
+    assert!(usage["peakMemoryBytes"].as_u64() > Some(200 << 20), "{usage}");
+    eventually("the memory is given back", async || {
+        let bytes = plugin(&host, FAULTY).await["usage"]["memoryBytes"].as_u64().unwrap();
+        (1..16 << 20).contains(&bytes)
+    })
+    .await;
+    let metrics = mcpbay_tests::http().get(format!("{}/metrics", host.url));
+    let metrics = metrics.bearer_auth(host.admin_key()).send().await.unwrap().text().await.unwrap();
+    assert_says(metrics, &[
+        "mcpbay_plugin_traps_total{plugin=\"faulty-transport\"} 4\n",
+        "mcpbay_plugin_traps_total{plugin=\"stdio-bridge\"} 0\n",
+    ]);
+}
+
+#[tokio::test]
+async fn a_plugin_that_keeps_looping_gets_only_idle_time_on_a_thread_of_its_own() {
+    const SCHED_IDLE: &str = "5";
+    let host = host_with_faulty_transport().await;
+    let client = connect(&host, "notes").await;
+    let looping = async {
+        loop {
+            error(&client.call("echo", json!({"text": "plugin:loop"})).await, PLUGIN_FAULT);
+        }
+    };
+    let is_demoted = async || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", host.process.pid())).unwrap();
+        let states = threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        let idle = Vec::from_iter(states.filter(|it| it.split(' ').nth(40) == Some(SCHED_IDLE)));
+        assert!(idle.iter().all(|state| state.contains("(plugin-aside)")), "{idle:?}");
+        !idle.is_empty()
+    };
+    tokio::select! {
+        () = looping => {}
+        () = eventually("its thread has the idle policy", is_demoted) => {}
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_log_lines_is_cut_however_many_instances_make_it() {
+    let servers = serde_json::Map::from_iter((0..6).map(|n| (format!("s{n}"), behind(FAULTY))));
+    let launch = Host::builder().servers(servers.into());
+    drop_in(&launch.data_dir(), FAULTY_FILE, &faulty('A'));
+    let mut host = launch.start().await;
+    let began = std::time::Instant::now();
+    let flood = async |n| order(&connect(&host, &format!("s{n}")).await, "flood").await;
+    assert_eq!(futures_util::future::join_all((0..6).map(flood)).await, ["flooded"; 6]);
+    let seconds = began.elapsed().as_secs() as usize + 2;
+    let log = host.stop().await.stderr;
+    let lines = log.matches("a line of the flood").count();
+    assert!((1..=50 * seconds).contains(&lines), "{lines} lines in {seconds} s");
+    assert_says(log, &["it logs too much"]);
 }
 
 #[tokio::test]
@@ -64,7 +115,7 @@ async fn defaults_and_files_are_listed_alike_and_a_broken_file_is_named() {
         |name: &str| &listed.iter().find(|plugin| plugin["name"] == name).unwrap()["status"];
     assert_eq!([status("stdio-bridge"), status("faulty-transport")], ["enabled", "enabled"]);
     assert_eq!(status("broken"), "broken");
-    assert!(host.output().contains("broken.wasm"));
+    eventually("the log names it", async || host.output().contains("broken.wasm")).await;
 }
 
 #[tokio::test]

@@ -1,3 +1,9 @@
-//! Plugins from outside, and the tools to write them.
+//! Plugins from outside, as an operator meets them.
 
 mod faults;
+mod grants;
+mod installing;
+mod isolation;
+mod reloading;
+mod support;
+mod swaps;

@@ -1,8 +1,12 @@
-//! Frames lines, but loops, hoards memory or traps on a message that says `plugin:FAULT`.
+//! Frames lines, and does what a string such as `"plugin:loop"` in a message tells it to.
 
-use std::hint::black_box;
+mod recipe;
+mod script;
 
 use mcpbay_sdk::transport::{Action, Event, Output, Part, Peer, Piece, STDIO, Transport};
+
+/// Stands in for `@version@` in a reply. Tests make other versions by changing these bytes.
+const VERSION: &str = "version-A";
 
 struct Faulty;
 
@@ -15,15 +19,22 @@ impl Transport for Faulty {
         match event {
             Event::Send(message) => {
                 let text = String::from_utf8_lossy(&message.body);
-                misbehave(&text);
-                let length = text.len() + usize::from(text.contains("plugin:overreach"));
-                let pieces = vec![Piece::input(0..length), Piece::Literal(b"\n".to_vec())];
+                let order = text.split('"').find(|string| string.starts_with("plugin:"));
+                let line = match order {
+                    Some("plugin:overreach") => Piece::input(0..text.len() + 1),
+                    Some("plugin:huge") => Piece::Literal(vec![b' '; 120 << 20]),
+                    Some(order) => Piece::Literal(text.replace(order, &script::run(order)).into()),
+                    None => Piece::input(0..text.len()),
+                };
+                let pieces = vec![line, Piece::Literal(b"\n".to_vec())];
                 actions.push(Action::Write(Output { channel: STDIO, pieces }));
             }
             Event::Data(chunk) => {
-                assert!(!String::from_utf8_lossy(&chunk.bytes).contains("plugin:choke"));
-                for line in chunk.bytes.split_inclusive(|byte| *byte == b'\n') {
-                    let (piece, last) = (Piece::Literal(line.to_vec()), line.ends_with(b"\n"));
+                let text = String::from_utf8_lossy(&chunk.bytes);
+                assert!(!text.contains("plugin:choke"));
+                let text = text.replace("@version@", std::hint::black_box(VERSION));
+                for line in text.split_inclusive('\n') {
+                    let (piece, last) = (Piece::Literal(line.into()), line.ends_with('\n'));
                     actions.push(Action::Receive(Part { channel: STDIO, piece, last }));
                 }
             }
@@ -32,12 +43,10 @@ impl Transport for Faulty {
     }
 }
 
-fn misbehave(message: &str) {
-    assert!(!message.contains("plugin:trap"));
-    while black_box(message).contains("plugin:loop") {}
-    while black_box(message).contains("plugin:hoard") {
-        black_box(Vec::<u8>::with_capacity(16 << 20)).leak();
-    }
-}
-
-mcpbay_sdk::export_transport!(Faulty);
+mcpbay_sdk::export_transport!(
+    Faulty,
+    "hosts": ["*"],
+    "secrets": ["VENDOR_KEY"],
+    "schemes": ["faulty"],
+    "storage": true
+);
