@@ -23,11 +23,13 @@ async fn a_faulty_plugin_costs_one_request() {
     let process = client.json("whoami", json!({})).await;
     let bystander = client.begin_call("hang", json!({"label": "waiting"}));
     for (fault, cause) in [
-        ("plugin:loop", "deadline"),
         ("plugin:hoard", "memory limit"),
         ("plugin:huge", "more data than a reply may hold"),
+        ("plugin:busywork", "too many actions"),
         ("plugin:trap", "trapped"),
         ("plugin:overreach", "outside its event"),
+        // Last, since it leaves the plugin with only idle time for its long calls.
+        ("plugin:loop", "deadline"),
     ] {
         let faulty = client.begin_call("echo", json!({"text": fault}));
         assert_eq!(neighbour.text("echo", json!({"text": "meanwhile"})).await, "meanwhile");
@@ -53,10 +55,13 @@ async fn a_faulty_plugin_costs_one_request() {
     .await;
     let metrics = mcpbay_tests::http().get(format!("{}/metrics", host.url));
     let metrics = metrics.bearer_auth(host.admin_key()).send().await.unwrap().text().await.unwrap();
-    assert_says(metrics, &[
-        "mcpbay_plugin_traps_total{plugin=\"faulty-transport\"} 4\n",
-        "mcpbay_plugin_traps_total{plugin=\"stdio-bridge\"} 0\n",
-    ]);
+    assert_says(
+        metrics,
+        &[
+            "mcpbay_plugin_traps_total{plugin=\"faulty-transport\"} 4\n",
+            "mcpbay_plugin_traps_total{plugin=\"stdio-bridge\"} 0\n",
+        ],
+    );
 }
 
 #[tokio::test]
@@ -71,7 +76,8 @@ async fn a_plugin_that_keeps_looping_gets_only_idle_time_on_a_thread_of_its_own(
     };
     let is_demoted = async || {
         let threads = std::fs::read_dir(format!("/proc/{}/task", host.process.pid())).unwrap();
-        let states = threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        let states =
+            threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("stat")).ok());
         let idle = Vec::from_iter(states.filter(|it| it.split(' ').nth(40) == Some(SCHED_IDLE)));
         assert!(idle.iter().all(|state| state.contains("(plugin-aside)")), "{idle:?}");
         !idle.is_empty()
@@ -92,6 +98,8 @@ async fn a_flood_of_log_lines_is_cut_however_many_instances_make_it() {
     let flood = async |n| order(&connect(&host, &format!("s{n}")).await, "flood").await;
     assert_eq!(futures_util::future::join_all((0..6).map(flood)).await, ["flooded"; 6]);
     let seconds = began.elapsed().as_secs() as usize + 2;
+    order(&connect(&host, "s0").await, "chatter").await;
+    assert_eq!(host.server_logs("s0").await.matches("chatter").count(), 16);
     let log = host.stop().await.stderr;
     let lines = log.matches("a line of the flood").count();
     assert!((1..=50 * seconds).contains(&lines), "{lines} lines in {seconds} s");

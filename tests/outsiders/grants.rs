@@ -91,12 +91,15 @@ async fn storage_is_private_and_bounded_and_lasts_as_grants_and_settings_do() {
     assert_eq!(order(&twin, "fill more 65536").await, "stored");
 
     manage(&host, r#"set faulty-transport {"region":"north"}"#).await;
-    eventually("it has its settings", async || order(&client, "setting region").await == "north").await;
+    eventually("it has its settings", async || order(&client, "setting region").await == "north")
+        .await;
     assert_eq!(order(&twin, "setting region").await, "unset");
     upload(&host, &faulty('B')).await;
     manage(&host, "disable twin").await;
     host.kill().await;
-    let listed = run(host.command().args(["plugin", "show", "twin", "--json"])).json();
+    let listed =
+        run(host.command().env_remove("MCPBAY_URL").args(["plugin", "show", "twin", "--json"]))
+            .json();
     assert_eq!([&listed["status"], &listed["usage"]], [&json!("disabled"), &Value::Null]);
 
     host.restart().await;
@@ -126,7 +129,8 @@ async fn a_plugin_that_takes_a_removed_ones_name_inherits_nothing() {
         assert_says(order(&client, "get colour").await, &["is not granted storage"]);
         assert_eq!(order(&client, "setting region").await, "unset");
     };
-    let delete_file = || fs::remove_file(host.data_dir().join("plugins").join(FAULTY_FILE)).unwrap();
+    let delete_file =
+        || fs::remove_file(host.data_dir().join("plugins").join(FAULTY_FILE)).unwrap();
 
     furnish().await;
     delete_file();
@@ -157,14 +161,20 @@ async fn an_update_that_asks_for_more_waits_while_the_old_version_serves() {
     host.restart().await;
     let client = connect(&host, "notes").await;
     assert_eq!(version(&client).await, "version-A");
-    assert_says(manage(&host, "list").await, &["2.0.0 waits", "secret OTHER_KEY", "plugin approve"]);
+    assert_says(
+        manage(&host, "list").await,
+        &["2.0.0 waits", "secret OTHER_KEY", "plugin approve"],
+    );
     let of_another = host.cli(&["plugin", "approve", FAULTY, "--sha256", "00"]).await.failure();
     assert_says(of_another, &["no such update"]);
 
     manage(&host, "approve faulty-transport").await;
     await_version(&client, 'B').await;
     assert_eq!(order(&client, "secret OTHER_KEY").await, "for-the-update");
-    let expected =
-        json!({"hosts": [], "secrets": ["OTHER_KEY"], "schemes": [], "storage": true, "recognize": false});
-    assert_eq!(plugin(&host, FAULTY).await["grants"], expected, "what it no longer asks for is gone");
+    let expected = json!({"hosts": [], "secrets": ["OTHER_KEY"], "schemes": [], "storage": true, "recognize": false});
+    assert_eq!(
+        plugin(&host, FAULTY).await["grants"],
+        expected,
+        "what it no longer asks for is gone"
+    );
 }

@@ -14,12 +14,20 @@ use crate::support::*;
 
 /// Serves `file` over HTTPS, and at `/plain` redirects to plain HTTP. Returns the origin.
 async fn publish(file: Vec<u8>, authority: &Authority) -> String {
-    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(TLS_CONFIG));
+    let (certificate, key) = authority.issue(&["127.0.0.1"]);
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(vec![certificate.into()], key).unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         loop {
-            let Ok(stream) = acceptor.accept(listener.accept().await.unwrap().0).await else { continue };
+            let Ok(stream) = acceptor.accept(listener.accept().await.unwrap().0).await else {
+                continue;
+            };
             let (mut stream, mut head) = (BufReader::new(stream), String::new());
             while stream.read_line(&mut head).await.unwrap() > 2 {}
             let status = if head.starts_with("GET /plain") { "302 Found" } else { "200 OK" };
@@ -37,12 +45,12 @@ async fn publish(file: Vec<u8>, authority: &Authority) -> String {
 
 #[tokio::test]
 async fn a_url_needs_https_and_the_right_digest() {
-    let (authority, file) = (Authority::new(), faulty('A'));
+    let (authority, file) = (Authority::default(), faulty('A'));
     let digest = format!("{:x}", Sha256::digest(&file));
     let origin = publish(file, &authority).await;
     let launch = Host::builder().servers(json!({"notes": behind(FAULTY)}));
     let trusted = launch.dir().join("authority.pem");
-    fs::write(&trusted, AUTH_PEM).unwrap();
+    fs::write(&trusted, authority.pem()).unwrap();
     let host = launch.env("SSL_CERT_FILE", trusted).env("NO_PROXY", "127.0.0.1").start().await;
     let install = async |url: &str, digest: &str| {
         host.cli(&["plugin", "install", url, "--sha256", digest]).await
@@ -51,11 +59,17 @@ async fn a_url_needs_https_and_the_right_digest() {
     assert_says(host.cli(&["plugin", "install", &origin]).await.failure(), &["--sha256"]);
     assert_says(install(&origin.replace("https", "http"), &digest).await.failure(), &["https://"]);
     assert_says(install(&format!("{origin}/plain"), &digest).await.failure(), &["scheme"]);
-    assert_says(install(&origin, &"0".repeat(64)).await.failure(), &[&digest, "nothing is installed"]);
+    assert_says(
+        install(&origin, &"0".repeat(64)).await.failure(),
+        &[&digest, "nothing is installed"],
+    );
     assert_eq!(fs::read_dir(host.data_dir().join("plugins")).unwrap().count(), 0);
 
     let printed = install(&origin, &digest.to_uppercase()).await.success();
-    assert_says(printed, &["granted   nothing", "mcpbay plugin grant faulty-transport --host HOST"]);
+    assert_says(
+        printed,
+        &["granted   nothing", "mcpbay plugin grant faulty-transport --host HOST"],
+    );
     host.wait_for_status("notes", "running").await;
 }
 

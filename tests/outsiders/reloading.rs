@@ -125,7 +125,10 @@ async fn a_served_file_is_read_again_when_its_importer_changes() {
     let host = launch.args(["--importer", "scripted-importer", "servers"]).start().await;
 
     fs::remove_file(file).unwrap();
-    eventually("the file has an error", async || host.server("notes").await["fileError"].is_string()).await;
+    eventually("the file has an error", async || {
+        host.server("notes").await["fileError"].is_string()
+    })
+    .await;
     assert_says(&host.server("notes").await["fileError"], &["scripted-importer"]);
     assert_eq!(version(&connect(&host, "notes").await).await, "@version@");
     drop_in(&host.data_dir(), "scripted.wasm", &importer);

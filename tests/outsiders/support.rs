@@ -23,7 +23,8 @@ pub fn bundled(name: &str) -> Vec<u8> {
 }
 
 pub fn replaced(mut file: Vec<u8>, old: &str, new: &str) -> Vec<u8> {
-    let places = Vec::from_iter((0..file.len()).filter(|at| file[*at..].starts_with(old.as_bytes())));
+    let places =
+        Vec::from_iter((0..file.len()).filter(|at| file[*at..].starts_with(old.as_bytes())));
     assert!(!places.is_empty(), "the file does not hold {old}");
     places.into_iter().for_each(|at| file[at..at + old.len()].copy_from_slice(new.as_bytes()));
     file
@@ -38,7 +39,8 @@ pub fn with_manifest(file: Vec<u8>, manifest: Value) -> Vec<u8> {
 
 /// Another plugin with the same code, which asks for storage alone.
 pub fn twin() -> Vec<u8> {
-    let manifest = json!({"name": "twin", "version": "1.0.0", "kind": "transport", "storage": true});
+    let manifest =
+        json!({"name": "twin", "version": "1.0.0", "kind": "transport", "storage": true});
     with_manifest(faulty('A'), manifest)
 }
 

@@ -18,7 +18,10 @@ async fn under_load(host: &Host, work: impl Future<Output = ()>) {
         let mut calls = 0;
         while !is_done.get() {
             let words = format!("call {calls}");
-            assert_eq!(client.text("echo", json!({"text": words, "delayMs": calls % 8})).await, words);
+            assert_eq!(
+                client.text("echo", json!({"text": words, "delayMs": calls % 8})).await,
+                words
+            );
             calls += 1;
         }
         assert!(calls > 0);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ pub struct Engine {
     pub wasmtime: wasmtime::Engine,
     linker: Linker<State>,
     tick_wanted: Arc<AtomicBool>,
+    /// How many calls need the clock to keep running.
+    watched: Arc<AtomicUsize>,
     clock: Thread,
 }
 
@@ -40,10 +42,11 @@ impl Engine {
         auth::link(&mut linker)?;
 
         let tick_wanted = Arc::new(AtomicBool::new(false));
-        let (engine, wanted) = (wasmtime.weak(), tick_wanted.clone());
+        let watched = Arc::new(AtomicUsize::new(0));
+        let (engine, wanted, calls) = (wasmtime.weak(), tick_wanted.clone(), watched.clone());
         let clock = thread::Builder::new().name("plugin-clock".into()).spawn(move || {
             loop {
-                while wanted.swap(false, SeqCst) {
+                while wanted.swap(false, SeqCst) || calls.load(SeqCst) > 0 {
                     // A call may ask for its tick just before one passes, so each wish gets two.
                     for _ in 0..2 {
                         thread::sleep(TICK);
@@ -53,11 +56,22 @@ impl Engine {
                 thread::park();
             }
         })?;
-        Ok(Self { wasmtime, linker, tick_wanted, clock: clock.thread().clone() })
+        Ok(Self { wasmtime, linker, tick_wanted, watched, clock: clock.thread().clone() })
     }
 
     pub fn compile(&self, bytes: &[u8]) -> wasmtime::Result<InstancePre<State>> {
         self.linker.instantiate_pre(&Component::new(&self.wasmtime, bytes)?)
+    }
+
+    /// Keeps the clock running until `unwatch`. After a call's first tick, wasmtime sets each
+    /// deadline later than the call can ask for a tick, which may thus have come and gone.
+    pub fn watch(&self) {
+        self.watched.fetch_add(1, SeqCst);
+        self.request_tick();
+    }
+
+    pub fn unwatch(&self) {
+        self.watched.fetch_sub(1, SeqCst);
     }
 
     /// Makes sure that one more tick comes. The clock stands still while no plugin runs.

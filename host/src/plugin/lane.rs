@@ -1,8 +1,8 @@
 //! Keeps long calls off the threads that serve requests.
 //!
 //! A call begins on its task's thread, since nearly all end within microseconds. One that outlives
-//! its first slice goes on *aside*, on a thread of its own. A plugin that keeps doing so gets only
-//! the time that nothing else wants.
+//! its first slice goes on *aside*, on a thread of its own. A plugin whose calls keep failing
+//! there, or using up whole slices, gets only the time that nothing else wants.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// So many calls of one plugin run aside at once.
 const WIDTH: usize = 2;
 /// A plugin makes up for the time that it took in this multiple of it.
-const REST_FACTOR: u32 = 50;
+pub const REST_FACTOR: u32 = 50;
 const MAX_WARINESS: Duration = Duration::from_secs(10);
 
 pub struct Lane {
@@ -40,15 +40,15 @@ impl Lane {
         if has_lane { self.places.acquire().await.ok() } else { None }
     }
 
-    /// Runs one slice of a call. `allowance` is how long the plugin may run at usual priority.
+    /// Runs one slice of a call. The plugin may run for half of `allowance` at usual priority.
     ///
     /// The call borrows from its task, which therefore waits here while the runtime moves its
     /// other work. The thread is a new one, since none can raise its priority again.
     pub fn run<T: Send>(
         &self,
         allowance: Duration,
-        slice: impl FnOnce() -> Poll<T> + Send,
-    ) -> std::io::Result<Poll<T>> {
+        slice: impl FnOnce() -> Poll<wasmtime::Result<T>> + Send,
+    ) -> std::io::Result<Poll<wasmtime::Result<T>>> {
         let (runtime, credit) = (Handle::current(), allowance * REST_FACTOR);
         let is_greedy = *self.rested_at.lock() > Instant::now() + credit / 2;
         let run = move || {
@@ -65,8 +65,11 @@ impl Lane {
             })
         })?;
         let (outcome, took) = joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let (mut rested_at, now) = (self.rested_at.lock(), Instant::now());
-        *rested_at = (now.max(*rested_at) + took * REST_FACTOR).min(now + credit);
+        // Large messages are honest work, and end well within a slice.
+        if !matches!(outcome, Poll::Ready(Ok(_))) {
+            let (mut rested_at, now) = (self.rested_at.lock(), Instant::now());
+            *rested_at = (now.max(*rested_at) + took * REST_FACTOR).min(now + credit);
+        }
         Ok(outcome)
     }
 

@@ -24,7 +24,7 @@ mod storage;
 pub mod transport;
 mod usage;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use tokio_util::sync::CancellationToken;
 
@@ -47,15 +47,24 @@ pub struct Plugin {
     code: Arc<Code>,
     account: Arc<Account>,
     settings: Settings,
-    /// Holds nothing when the plugin was removed or turned off.
-    successor: OnceLock<Option<Arc<Plugin>>>,
+    lineage: Arc<Lineage>,
     retired: CancellationToken,
+}
+
+/// Leads from a version to the later ones, and keeps none of them in memory.
+struct Lineage {
+    plugin: Weak<Plugin>,
+    /// Holds nothing when the plugin was removed or turned off.
+    next: OnceLock<Option<Arc<Lineage>>>,
 }
 
 impl Plugin {
     fn new(code: Arc<Code>, account: Arc<Account>, settings: Settings) -> Arc<Self> {
         let (manifest, retired) = (code.manifest.clone(), CancellationToken::new());
-        Arc::new(Self { manifest, code, account, settings, successor: OnceLock::new(), retired })
+        Arc::new_cyclic(|plugin| {
+            let lineage = Arc::new(Lineage { plugin: plugin.clone(), next: OnceLock::new() });
+            Self { manifest, code, account, settings, lineage, retired }
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -74,21 +83,25 @@ impl Plugin {
 
     /// Says whether new work should still go to this version.
     pub fn is_current(&self) -> bool {
-        self.successor.get().is_none()
+        self.lineage.next.get().is_none()
     }
 
     /// Resolves once this version is out of date, with the newest unless it is gone or off.
     pub async fn replaced(&self) -> Option<Arc<Plugin>> {
         self.retired.cancelled().await;
-        let mut newest = self.successor.get()?.clone()?;
-        while let Some(next) = newest.successor.get().cloned() {
-            newest = next?;
+        let mut newest = &self.lineage;
+        loop {
+            // A version is retired before it is dropped, so one of these two is there.
+            let plugin = newest.plugin.upgrade();
+            match newest.next.get() {
+                Some(next) => newest = next.as_ref()?,
+                None => return plugin,
+            }
         }
-        Some(newest)
     }
 
     fn retire(&self, successor: Option<Arc<Plugin>>) {
-        self.successor.get_or_init(|| successor);
+        self.lineage.next.get_or_init(|| successor.map(|next| next.lineage.clone()));
         self.retired.cancel();
     }
 

@@ -72,6 +72,22 @@ pub struct State {
 struct Pace {
     is_long: AtomicBool,
     is_aside: AtomicBool,
+    is_watched: AtomicBool,
+}
+
+impl Pace {
+    fn keep_clock_running(&self, plugin: &Plugin) {
+        if !self.is_watched.swap(true, Relaxed) {
+            plugin.code.engine.watch();
+        }
+    }
+
+    fn let_clock_stop(&self, plugin: &Plugin) {
+        if self.is_watched.load(Relaxed) {
+            self.is_watched.store(false, Relaxed);
+            plugin.code.engine.unwatch();
+        }
+    }
 }
 
 pub struct Sandbox {
@@ -137,6 +153,7 @@ impl Sandbox {
             plugin.code.engine.request_tick();
             outcome = call.as_mut().now_or_never();
             ran = began.elapsed();
+            pace.let_clock_stop(plugin);
             let held = thread_time_before.map(|before| thread_time() - before);
             held.filter(|held| *held > STALL).inspect(|held| account.lane.stalled(*held));
         }
@@ -169,8 +186,10 @@ async fn finish<T: Send>(
     loop {
         let place = if pace.is_long.load(Relaxed) { lane.enter().await } else { None };
         let mut slice = || {
-            plugin.code.engine.request_tick();
-            call.as_mut().poll(&mut Context::from_waker(&waker))
+            pace.keep_clock_running(plugin);
+            let polled = call.as_mut().poll(&mut Context::from_waker(&waker));
+            pace.let_clock_stop(plugin);
+            polled
         };
         let began = Instant::now();
         pace.is_aside.store(place.is_some(), Relaxed);
@@ -206,7 +225,7 @@ impl Drop for Sandbox {
 
 impl State {
     fn tick(&mut self) -> UpdateDeadline {
-        self.plugin.code.engine.request_tick();
+        self.pace.keep_clock_running(&self.plugin);
         let now = (thread_time(), Instant::now());
         let first = *self.first_tick.get_or_insert(now);
         let is_over = if self.pace.is_aside.load(Relaxed) {

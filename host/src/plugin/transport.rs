@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep_until};
+
+use super::lane::REST_FACTOR;
 use super::sandbox::{Limits, Sandbox};
 use super::{Fault, Plugin};
 
@@ -18,11 +21,18 @@ pub use bindings::exports::mcpbay::plugin::framing::*;
 
 /// What one event may bring back beside a whole message.
 const ROOM_FOR_ACTIONS: usize = 32 << 20;
+/// The host carries out an event's actions in one go. Each byte from the server allows one more.
+const MAX_ACTIONS: usize = 16_384;
+const MAX_LOG_ACTIONS: usize = 16;
+/// Timers may run ahead of their share of the thread by so much.
+const TIMER_CREDIT: Duration = Duration::from_millis(100);
 
 /// The instance that serves one connection.
 pub struct Framing {
     sandbox: Sandbox,
     exports: bindings::Transport,
+    /// When it will have made up for the time that its timers took.
+    rested_at: Instant,
 }
 
 impl Framing {
@@ -39,13 +49,48 @@ impl Framing {
             .map_err(|why| {
                 Fault::misbehaved(plugin.name(), format!("declined the server ({why})"))
             })?;
-        Ok((Self { sandbox, exports }, actions))
+        let actions = bounded(&sandbox, actions, 0)?;
+        Ok((Self { sandbox, exports, rested_at: Instant::now() }, actions))
     }
 
     pub async fn handle(&mut self, event: Event<'_>) -> Result<Vec<Action>, Fault> {
+        let (bytes, began) = match &event {
+            Event::Data(chunk) | Event::Unreadable(chunk) => (chunk.bytes.len(), None),
+            Event::Timer(_) => (0, Some(Box::pin(self.rest()).await)),
+            _ => (0, None),
+        };
         let framing = self.exports.mcpbay_plugin_framing();
-        self.sandbox.call(|store| framing.call_handle(store, event)).await
+        let actions = self.sandbox.call(|store| framing.call_handle(store, event)).await?;
+        if let Some(began) = began {
+            let took = began.elapsed().min(TIMER_CREDIT / 10);
+            self.rested_at = self.rested_at.max(began) + took * REST_FACTOR;
+        }
+        bounded(&self.sandbox, actions, bytes)
     }
+
+    /// A plugin can wake itself without end, in calls that are each too short to be moved aside.
+    async fn rest(&mut self) -> Instant {
+        if self.rested_at > Instant::now() + TIMER_CREDIT {
+            sleep_until(self.rested_at - TIMER_CREDIT).await;
+        }
+        Instant::now()
+    }
+}
+
+fn bounded(
+    sandbox: &Sandbox,
+    mut actions: Vec<Action>,
+    bytes: usize,
+) -> Result<Vec<Action>, Fault> {
+    if actions.len() > MAX_ACTIONS + bytes {
+        let plugin = sandbox.store.data().plugin.name();
+        return Err(Fault::misbehaved(plugin, "returned too many actions for one event"));
+    }
+    if actions.len() > MAX_LOG_ACTIONS + bytes {
+        let mut lines = 0..MAX_LOG_ACTIONS + bytes;
+        actions.retain(|action| !matches!(action, Action::Log(_)) || lines.next().is_some());
+    }
+    Ok(actions)
 }
 
 pub(super) async fn instantiate(

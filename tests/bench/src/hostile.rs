@@ -26,7 +26,8 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// The p99 of an innocent server while the plugin of two others misbehaves, against the same
 /// while it behaves. The request is refused before it is made, and its port is the host's own.
 pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
-    let hostile = fixture::with(mcpbay::command_entry(Server::Stdio)?, json!({"transportPlugin": PLUGIN}));
+    let hostile =
+        fixture::with(mcpbay::command_entry(Server::Stdio)?, json!({"transportPlugin": PLUGIN}));
     let servers = json!({ECHO: mcpbay::command_entry(Server::Stdio)?, "a": hostile, "b": hostile});
     let host = start(servers, settings).await?;
     let mut load = connect(&host).await?;
@@ -44,25 +45,30 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         };
         // Whatever the plugin is still doing must not fall into the next figure.
         for server in ["a", "b"] {
-            host.client(server).connect(Wire::Http).await.call("echo", json!({"text": "done"})).await;
+            host.client(server)
+                .connect(Wire::Http)
+                .await
+                .call("echo", json!({"text": "done"}))
+                .await;
         }
         anyhow::Ok(p99)
     };
     let fetch = format!("plugin:fetch {}", host.url);
     let orders = [
         ("an endless loop", "plugin:loop"),
-        ("a memory hog", "plugin:hoard"),
+        ("a memory hog", "plugin:gorge"),
         ("a log flood", "plugin:flood"),
         ("a huge reply", "plugin:huge"),
         ("an ungranted host", &fetch),
         ("ungranted data", "plugin:get key"),
+        // These go on until the instance is replaced, so they come last.
+        ("endless timers", "plugin:fidget"),
     ];
-    let before = p99_beside("harmless").await?;
+    let usual = (p99_beside("harmless").await? + p99_beside("harmless").await?) / 2;
     let mut disturbed = Vec::new();
     for (name, order) in orders {
         disturbed.push((name, p99_beside(order).await?));
     }
-    let usual = (before + p99_beside("harmless").await?) / 2;
     let usage = &host.api_json(&format!("/plugins/{PLUGIN}")).await["usage"];
     ensure!(usage["traps"].as_u64() >= Some(6), "the plugin did not misbehave: {usage}");
 
@@ -76,7 +82,8 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
 
 /// Drops new versions of a server's transport into the folder under load. A lost call fails the row.
 pub async fn measure_swaps(settings: &Settings) -> Result<Figures> {
-    let entry = fixture::with(mcpbay::command_entry(Server::Stdio)?, json!({"transportPlugin": PLUGIN}));
+    let entry =
+        fixture::with(mcpbay::command_entry(Server::Stdio)?, json!({"transportPlugin": PLUGIN}));
     let host = start(json!({ECHO: entry}), settings).await?;
     let (mut load, probe) = (connect(&host).await?, host.client(ECHO).connect(Wire::Http).await);
     let usual = load.run(Until::Elapsed(settings.duration)).await?.percentile(99);

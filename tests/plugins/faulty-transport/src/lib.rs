@@ -20,6 +20,12 @@ impl Transport for Faulty {
             Event::Send(message) => {
                 let text = String::from_utf8_lossy(&message.body);
                 let order = text.split('"').find(|string| string.starts_with("plugin:"));
+                match order {
+                    Some("plugin:chatter") => actions.resize(10_000, Action::Log("chatter".into())),
+                    Some("plugin:busywork") => actions.resize(100_000, Action::Resume),
+                    Some("plugin:fidget") => actions.resize(1_000, Action::Wake((0, 0))),
+                    _ => {}
+                }
                 let line = match order {
                     Some("plugin:overreach") => Piece::input(0..text.len() + 1),
                     Some("plugin:huge") => Piece::Literal(vec![b' '; 120 << 20]),
@@ -38,6 +44,7 @@ impl Transport for Faulty {
                     actions.push(Action::Receive(Part { channel: STDIO, piece, last }));
                 }
             }
+            Event::Timer(token) => actions.push(Action::Wake((token, 0))),
             _ => {}
         }
     }

@@ -20,6 +20,9 @@ fn obey(words: &[&str]) -> Result<Option<String>, Failure> {
             black_box(());
         },
         ["hoard"] => loop {
+            black_box(Vec::<u8>::with_capacity(16 << 20)).leak();
+        },
+        ["gorge"] => loop {
             black_box(vec![1u8; 16 << 20]).leak();
         },
         ["flood"] => {
