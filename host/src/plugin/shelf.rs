@@ -119,7 +119,9 @@ impl Shelf {
 
     fn entry_of_default(&self, code: &Arc<Code>, old: Option<&Entry>) -> Entry {
         let name = &code.manifest.name;
-        let choices = self.ledger.defaults.get(name).cloned().unwrap_or_default();
+        let mut choices = self.ledger.defaults.get(name).cloned().unwrap_or_default();
+        // Serving the URLs of its schemes is what it is a default for.
+        choices.grants.schemes = code.manifest.asks.schemes.clone();
         self.entry(code, true, format!("default:{name}"), choices, old)
     }
 

@@ -69,7 +69,7 @@ fn figures(Usage { calls, seconds, memory_bytes, traps, .. }: Usage) -> [String;
     [calls.to_string(), format!("{seconds:.3} s"), memory, traps.to_string()]
 }
 
-fn next_step(Listing { name, source, asks, grants, update, .. }: &Listing) -> Option<String> {
+fn next_step(Listing { name, asks, grants, update, .. }: &Listing) -> Option<String> {
     if let Some(Update { version, asks_more, .. }) = update {
         return Some(format!(
             "version {version} waits, and newly asks for {asks_more}; run `mcpbay plugin approve {name}`"
@@ -79,8 +79,7 @@ fn next_step(Listing { name, source, asks, grants, update, .. }: &Listing) -> Op
     if *asks != asks.grantable() && grants.hosts.is_empty() {
         ungranted.hosts.push("HOST".into());
     }
-    // A default is chosen by its name, and needs no grant for its schemes.
-    (!ungranted.is_empty() && source != "default").then(|| {
+    (!ungranted.is_empty()).then(|| {
         format!(
             "to allow what it asks for, run `mcpbay plugin grant {name} {}`",
             ungranted.as_flags()
