@@ -52,7 +52,7 @@ fn main() -> Result<()> {
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Chore::Bench { args } => {
-            wasm::build_test_plugins(&["scripted-filter".into()])?;
+            wasm::build_test_plugins(&["scripted-filter".into(), "faulty-transport".into()])?;
             run(cargo()
                 .args(["build", "--release", "--workspace"])
                 .args(["--bin=mcpbay", "--bin=mcpbay-bench"]))?;

@@ -35,9 +35,11 @@ impl Recipe {
             python_version: settings.python_version.clone().map(|release| release.0),
         };
         let mut plan = launch::examine(plugin, &request).await?.map_err(Error::msg)?;
+        // Paths among the arguments are mounted, and the program's own must not be one of them.
         ensure!(
-            plan.arguments_from.is_none_or(|position| position as usize <= request.argv.len()),
-            Fault::misbehaved(plugin.name(), "named an argument past the command's end")
+            plan.arguments_from
+                .is_none_or(|position| (1..=request.argv.len()).contains(&(position as usize))),
+            Fault::misbehaved(plugin.name(), "named an argument outside the command")
         );
         if let (Some(cwd), Some(copy)) = (&command.cwd, &plan.local_copy)
             && Path::new(cwd).join(copy).exists()

@@ -9,6 +9,7 @@ mod echo; // The server behind every gateway.
 mod figures;
 mod footprint; // Rows that measure memory and start-up.
 mod gateway; // Starts mcpbay and its peers.
+mod hostile; // Rows that measure a hostile plugin and a swap.
 mod importing; // The row that measures reading a config.
 mod listing; // Rows that measure the aggregate's list.
 mod load; // The clients.

@@ -11,7 +11,7 @@ use crate::load::Dialect::{self, Http, Modern, Sse};
 use crate::target::{Target, at_least, at_most};
 use crate::wake::{self, Place, RealServer};
 use crate::wire::text::Filler::{self, Escaped, Plain, Structured};
-use crate::{importing, listing, managing};
+use crate::{hostile, importing, listing, managing};
 
 pub struct Row {
     pub name: &'static str,
@@ -24,6 +24,8 @@ pub enum Work {
     Footprint(Probe),
     Wake(RealServer, Place),
     Import,
+    Hostile,
+    Swaps,
     Bridge(Bridge),
     /// Over this many servers.
     Listing(usize),
@@ -125,6 +127,8 @@ pub fn all() -> Vec<Row> {
         Row { name: "manage many servers", work: Work::Managing(1000), targets: in_proportion.collect() },
         bridging("mcp-remote", Bridge::McpRemote, vec![]),
         bridging("connect",    Bridge::Connect,   vec![at_most(bridge::FIRST_ANSWER, 0.1).times(&["mcp-remote"]), at_most(bridge::RESIDENT, 0.25).times(&["mcp-remote"]), at_most(CPU, 1.5).times(&["remote 32x100B"])]),
+        Row { name: "hostile plugins", work: Work::Hostile, targets: vec![at_most(hostile::WORST_RATIO, 2.0)] },
+        Row { name: "100 plugin swaps", work: Work::Swaps, targets: vec![at_most(hostile::SLOWEST_SWAP, 1000.0)] },
     ]
 }
 

@@ -49,6 +49,8 @@ impl Order {
                 Work::Calls(calls) => calls.measure(settings).await,
                 Work::Footprint(probe) => probe.measure(settings).await,
                 Work::Wake(server, place) => server.measure(place, settings).await,
+                Work::Hostile => crate::hostile::measure_hostile(settings).await,
+                Work::Swaps => crate::hostile::measure_swaps(settings).await,
                 Work::Import => crate::importing::measure(settings),
                 Work::Bridge(bridge) => bridge.measure(settings).await,
                 Work::Managing(servers) => crate::managing::measure(servers, settings).await,
