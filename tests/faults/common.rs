@@ -5,7 +5,7 @@ use std::fs;
 use mcpbay_tests::client::error;
 use mcpbay_tests::process::unique_word;
 use mcpbay_tests::{Client, Host, Wire, fixture};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::{Value, json};
 
 pub const OVER_LIMIT: i64 = -31004;
@@ -79,4 +79,31 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
 #[track_caller]
 pub fn assert_over_limit(response: &Value, words: &[&str]) {
     assert_mentions(error(response, OVER_LIMIT), words);
+}
+
+/// The ids and command lines of all processes below the host, ended but uncollected ones included.
+pub fn descendants(host: &Host) -> Vec<(i32, String)> {
+    let read = |id: i32, file| fs::read_to_string(format!("/proc/{id}/{file}")).ok();
+    let listed = fs::read_dir("/proc").unwrap().flatten();
+    let parents = Vec::from_iter(listed.filter_map(|entry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        let parent =
+            read(id, "stat")?.rsplit_once(") ")?.1.split(' ').nth(1)?.parse::<i32>().ok()?;
+        Some((id, parent))
+    }));
+    let (mut found, mut unsearched) = (Vec::new(), vec![host.process.pid() as i32]);
+    while let Some(next) = unsearched.pop() {
+        for (id, _) in parents.iter().filter(|(_, parent)| *parent == next) {
+            found.push((*id, read(*id, "cmdline").unwrap_or_default().replace('\0', " ")));
+            unsearched.push(*id);
+        }
+    }
+    found
+}
+
+/// Kills the host's processes whose command line has `mark` in it.
+pub fn kill_below(host: &Host, mark: &str) {
+    for (id, _) in descendants(host).iter().filter(|(_, line)| line.contains(mark)) {
+        kill_process(Pid::from_raw(*id).unwrap(), Signal::KILL).ok();
+    }
 }

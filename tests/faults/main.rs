@@ -4,7 +4,9 @@ mod common;
 mod raw; // HTTP by hand, for clients that misbehave.
 
 mod greedy_clients;
+mod killed_servers;
 mod large_exchanges;
 mod noisy_servers;
 mod slow_clients;
+mod soak;
 mod tls;
