@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 
@@ -19,8 +19,9 @@ pub struct ServedFile {
     is_watched: bool,
     read_as: Option<Stamp>,
     seen_as: Option<Stamp>,
-    /// The importers and transports that there were when it was read.
-    read_with: Vec<Arc<Plugin>>,
+    /// The importers and transports that there were when it was read. Weak, since a version keeps
+    /// all its successors in memory.
+    read_with: Vec<(Kind, Weak<Plugin>)>,
 }
 
 /// Changes with every write, rename and swap of a symbolic link.
@@ -71,12 +72,12 @@ impl ServedFile {
     }
 
     /// Transports matter only to an entry that could not be read, which may be waiting for one.
-    fn may_read_otherwise(&self, readers: &[Arc<Plugin>]) -> bool {
+    fn may_read_otherwise(&self, readers: &[(Kind, Weak<Plugin>)]) -> bool {
         let has_problems = !self.content.problems.is_empty();
-        let matters =
-            |plugin: &&Arc<Plugin>| has_problems || plugin.manifest.kind == Kind::Importer;
-        let before = self.read_with.iter().filter(matters).map(Arc::as_ptr);
-        !before.eq(readers.iter().filter(matters).map(Arc::as_ptr))
+        let matters = |(kind, plugin): &(Kind, Weak<Plugin>)| {
+            (has_problems || *kind == Kind::Importer).then(|| plugin.as_ptr())
+        };
+        !self.read_with.iter().filter_map(matters).eq(readers.iter().filter_map(matters))
     }
 
     /// What keeps the entry of this name from being read.
@@ -86,8 +87,9 @@ impl ServedFile {
     }
 }
 
-fn readers(plugins: &Plugins) -> Vec<Arc<Plugin>> {
-    [plugins.of_kind(Kind::Importer), plugins.of_kind(Kind::Transport)].concat()
+fn readers(plugins: &Plugins) -> Vec<(Kind, Weak<Plugin>)> {
+    let all = [Kind::Importer, Kind::Transport].into_iter().flat_map(|kind| plugins.of_kind(kind));
+    all.map(|plugin| (plugin.manifest.kind, Arc::downgrade(&plugin))).collect()
 }
 
 async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Result<Imported> {
