@@ -65,6 +65,7 @@ await walk({}, async ({ host, page, dialog, card, press, see, type, tab, go, cho
   await see(`Greets ${MARKUP}`);
 
   await choose("notes", "Edit");
+  await dialog.waitFor();
   const values = await dialog.getByLabel("variable value").evaluateAll((all) => all.map(({ value }) => value));
   assert.deepEqual(values, ["********", `\${TOKEN}`]);
   await press("+ Add variable");

@@ -87,9 +87,11 @@ await walk({ served }, async ({ host, page, dialog, card, press, see, type, tab,
   await see("Revoked");
   assert(await isRefused());
   await press("Delete research");
+  await page.getByLabel("Also delete its data").check();
   await inspect("delete-team");
   await press("Delete", dialog);
   await page.getByRole("button", { name: "Delete research" }).waitFor({ state: "detached" });
+  await host.api("POST", "/teams", { name: "research" });
 
   await go("Audit");
   await page.getByLabel("Kind").selectOption("Changes");
