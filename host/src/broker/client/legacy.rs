@@ -220,7 +220,7 @@ impl LegacyCall<'_> {
     pub fn exchange(&self, request: Request, param_headers: Headers) -> Exchange {
         let (client, cancellation) =
             (self.session.client(self.profile), Some(self.cancellation.clone()));
-        Exchange::new(&self.bound.instance, &client, request, param_headers, cancellation)
+        Exchange::new(self.bound, &client, request, param_headers, cancellation)
     }
 
     /// Passes on what the server says during a call, until its end.

@@ -60,8 +60,7 @@ pub async fn relay(
     let (id, mut is_acknowledged, mut pause) = (Some(&listen.request.id), false, FIRST_PAUSE);
     loop {
         let (request, mut has_opened) = (listen.request.clone(), false);
-        let mut exchange =
-            Exchange::new(&bound.instance, &listen.client(), request, Vec::new(), None);
+        let mut exchange = Exchange::new(&bound, &listen.client(), request, Vec::new(), None);
         let failure: Failure = loop {
             match exchange.next(None).await {
                 CallEvent::Notification(mut notification) => {

@@ -74,13 +74,7 @@ impl ModernRequest {
     pub(super) fn exchange(&mut self, bound: &Bound, param_headers: Headers) -> Exchange {
         let params = std::mem::take(&mut self.request.params);
         let request = Request { params, ..self.request.clone() };
-        Exchange::new(
-            &bound.instance,
-            &self.client(),
-            request,
-            param_headers,
-            self.cancellation.clone(),
-        )
+        Exchange::new(bound, &self.client(), request, param_headers, self.cancellation.clone())
     }
 
     /// Sends the client a notification, unless it is a log that the client did not ask for.

@@ -6,11 +6,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::attribution::{CallKey, Party};
-use super::{Instance, Listener};
+use super::{Bound, Instance, Listener};
 use crate::broker::Outbox;
 use crate::broker::pool::Client;
 use crate::protocol::headers::Headers;
-use crate::protocol::{Json, List, Request, method};
+use crate::protocol::{Era, Json, List, Request, method};
 use crate::upstream::{Call, CallEvent, Cancellation, Failure, Hold};
 
 /// How often a request that never left is put on a new connection.
@@ -20,6 +20,8 @@ const MAX_ATTEMPTS: u32 = 3;
 pub struct Exchange {
     pub request: Request,
     instance: Arc<Instance>,
+    /// What the request is written in.
+    era: Era,
     party: Party,
     param_headers: Headers,
     cancellation: Option<Arc<Cancellation>>,
@@ -38,7 +40,7 @@ struct Sent {
 impl Exchange {
     /// Nothing is sent before the first call of `next`.
     pub fn new(
-        instance: &Arc<Instance>,
+        Bound { instance, handshake }: &Bound,
         client: &Client,
         request: Request,
         param_headers: Headers,
@@ -49,6 +51,7 @@ impl Exchange {
         Self {
             request,
             instance,
+            era: handshake.era,
             party,
             param_headers,
             cancellation,
@@ -110,6 +113,10 @@ impl Exchange {
     async fn send(&mut self) -> Result<(), Failure> {
         self.attempts += 1;
         let ready = self.instance.upstream.ready().await?;
+        if ready.handshake.era != self.era {
+            let problem = "it has come back with another protocol revision; try again";
+            return Err(Failure::Unavailable(problem.into()));
+        }
         // A subscription lasts as long as its client wants, and is no work for the server.
         let is_work = self.request.method != method::LISTEN;
         let mut call = ready.connection.begin(is_work.then_some(self.instance.call_timeout))?;
