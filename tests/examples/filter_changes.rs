@@ -29,16 +29,17 @@ fn scripted(edition: &str) -> Vec<u8> {
 #[tokio::test]
 async fn calls_are_refused_while_a_named_filter_is_missing_or_off() {
     let host = Host::serving(json!({"notes": filtered(json!([marking("a")]))})).await;
-    let client = host.client("notes").connect(Wire::Http).await;
-    assert_mentions(error(&echo(&client).await, PLUGIN_FAULT), &[SCRIPTED, "plugin folder"]);
-    assert!(client.tool_names().await.contains(&"echo".into()));
+    assert_mentions(&host.server("notes").await["error"], &[SCRIPTED, "plugin install"]);
 
     drop_in(&host.data_dir(), SCRIPTED, &scripted("first edition"));
-    wait_for(&client, "-aA").await;
-    host.cli(&["plugin", "disable", SCRIPTED]).await.success();
-    assert_mentions(error(&echo(&client).await, PLUGIN_FAULT), &["plugin enable"]);
-    host.cli(&["plugin", "enable", SCRIPTED]).await.success();
+    host.wait_for_status("notes", "running").await;
+    let client = host.client("notes").connect(Wire::Http).await;
     assert_eq!(text(&echo(&client).await), "-aA");
+    host.cli(&["plugin", "disable", SCRIPTED]).await.success();
+    assert_mentions(&echo(&client).await["error"], &["plugin enable"]);
+    host.wait_for_status("notes", "failed").await;
+    host.cli(&["plugin", "enable", SCRIPTED]).await.success();
+    wait_for(&client, "-aA").await;
 }
 
 #[tokio::test]

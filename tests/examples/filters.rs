@@ -174,11 +174,30 @@ async fn a_filter_need_not_know_the_protocol() {
 }
 
 #[tokio::test]
-async fn wrong_settings_refuse_calls_and_say_why() {
+async fn a_filter_that_cannot_work_stops_its_server_and_says_why() {
     let filters = json!([{"plugin": SCRIPTED, "settings": {"mrak": "a"}}]);
-    let host = serving(json!({"notes": filtered(filters)})).await;
-    let refused = host.client("notes").connect(Wire::Http).await.call("echo", json!({})).await;
-    assert_mentions(error(&refused, PLUGIN_FAULT), &[SCRIPTED, "cannot start", "mrak"]);
+    let [typo, other_kind] = ["scripted-filtre", "sse"].map(|name| filtered(json!([name])));
+    let host = serving(json!({"notes": filtered(filters), "typo": typo, "kind": other_kind})).await;
+    for (server, words) in [
+        ("notes", &[SCRIPTED, "cannot start", "mrak", "the entry's `filters`"][..]),
+        ("typo", &["name `scripted-filter` instead"]),
+        ("kind", &["kind is transport"]),
+    ] {
+        assert_mentions(&host.server(server).await["error"], words);
+        assert_mentions(host.client(server).initialize().await.body, words);
+    }
+    let applying = host.cli(&["plugin", "apply", SCRIPTED, "--settings", r#"{"mrak": 1}"#]).await;
+    assert_mentions(applying.failure(), &["mrak", "`--settings`"]);
+
+    for (key, meant) in [("filter", "`filters`"), ("tool_polciy", "`toolPolicy`")] {
+        let launch = Host::builder().servers(json!({"notes": {"command": "notes", key: ["a"]}}));
+        let import = mcpbay_tests::process::run(launch.command().args([
+            "import",
+            "--dry-run",
+            "config.json",
+        ]));
+        assert_mentions(import.failure(), &[key, meant]);
+    }
 
     let misspelt = filtered(json!([{"plugin": SCRIPTED, "setings": {"mark": "a"}}]));
     let launch = Host::builder().servers(json!({"notes": misspelt}));

@@ -105,3 +105,22 @@ async fn a_plugin_that_is_missing_broken_or_turned_off_is_named() {
     assert_mentions(error(without).await, &["--disable-plugin oauth-discovery"]);
     assert!(provider.server.seen().iter().all(|seen| !seen.target.contains("well-known")));
 }
+
+#[tokio::test]
+async fn a_grant_or_a_secret_that_a_plugin_lacked_is_tried_at_once() {
+    let server = Remote::start(&[]);
+    server.intercept(|seen| {
+        (seen.header("authorization") != Some("Bearer sesame")).then(|| reply(401, &json!({})))
+    });
+    let auth = json!({"plugin": "vendor-auth", "settings": {"fromSecret": true}});
+    let host = host_with_vendor_plugin(json!({"url": server.url("/mcp"), "auth": auth})).await;
+    let says = async |words: &str| host.server("notes").await["error"].to_string().contains(words);
+    assert!(says("not granted").await);
+    host.cli(&["plugin", "grant", "vendor-auth", "--all"]).await.success();
+    eventually("the secret is missed", async || says("secret set").await).await;
+    let setting =
+        host.api(reqwest::Method::PUT, "/secrets/VENDOR_KEY").json(&json!({"value": "sesame"}));
+    let secret: Value = setting.send().await.unwrap().json().await.unwrap();
+    assert_eq!(secret["usedBy"], json!(["plugin vendor-auth"]));
+    host.wait_for_status("notes", "running").await;
+}

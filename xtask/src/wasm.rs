@@ -10,8 +10,7 @@ use crate::compile::{self, BARE_TARGET as TARGET, Compiled};
 use crate::{cargo, run, target_dir};
 
 const CONDA_RUST: &str = "1.96.0";
-const TEST_PLUGIN_FOLDERS: [&str; 3] =
-    ["tests/plugins", "tests/examples/plugins", "examples/plugins"];
+const TEST_PLUGIN_FOLDERS: [&str; 2] = ["tests/plugins", "examples/plugins"];
 
 /// Names the crates under `folder` that build a plugin. Each is named after its own folder.
 pub fn plugins_in(folder: &str) -> Result<Vec<String>> {
@@ -30,7 +29,7 @@ pub fn plugins_in(folder: &str) -> Result<Vec<String>> {
 /// Builds the tests' plugins and the examples into `target/test-plugins`; all, if `only` is empty.
 pub fn build_test_plugins(only: &[String]) -> Result<()> {
     let mut names = Vec::new();
-    for folder in TEST_PLUGIN_FOLDERS.into_iter().filter(|folder| Path::new(folder).exists()) {
+    for folder in TEST_PLUGIN_FOLDERS {
         names.extend(plugins_in(folder)?);
     }
     for name in only {

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::entry::Entry;
 use super::provider::transports_for;
 use super::{Catalog, Operation, Status};
-use crate::definition::{Definition, Remote, Settings, Target};
-use crate::plugin::{Kind, Plugin, Plugins};
+use crate::definition::{Definition, FilterUse, Remote, Settings, Target};
+use crate::plugin::{Kind, Plugin, Plugins, filter};
 use crate::upstream::Failure;
 
 pub const STDIO_BRIDGE: &str = "stdio-bridge";
@@ -27,8 +27,8 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Fails when one is not there. The definition has its references resolved.
-    pub fn of(plugins: &Arc<Plugins>, definition: &Definition) -> Result<Arc<Self>> {
+    /// Fails when one is not there, or a filter cannot start. The definition has its references resolved.
+    pub async fn of(plugins: &Arc<Plugins>, definition: &Definition) -> Result<Arc<Self>> {
         let (settings, runtime) = (definition.settings.clone(), &definition.settings.runtime);
         let over_url = match &definition.target {
             Target::Remote(Remote { url, transport, .. }) => {
@@ -44,6 +44,10 @@ impl Needs {
         let needs =
             Self { plugins: plugins.clone(), over_url, settings, is_remote, seen: <_>::default() };
         needs.have_changed()?;
+        for (name, settings) in needs.filters() {
+            let (filter, source) = (plugins.get(Kind::Filter, &name)?, "the entry's `filters`");
+            filter::try_out(&filter, &definition.name, &settings, source).await?;
+        }
         Ok(Arc::new(needs))
     }
 
@@ -62,11 +66,18 @@ impl Needs {
         self.transports().map_err(|error| Failure::Unavailable(error.to_string()))
     }
 
+    fn filters(&self) -> Vec<(String, crate::plugin::Settings)> {
+        self.settings.filters.iter().flatten().map(FilterUse::parts).collect()
+    }
+
     /// Says whether any is another version than at the last look. Fails when one is not there.
     fn have_changed(&self) -> Result<bool> {
         let mut now = self.transports()?;
         if let Some(auth) = self.settings.auth.auth.as_ref().filter(|_| self.is_remote) {
             now.push(self.plugins.get(Kind::Auth, &auth.plugin)?);
+        }
+        for (name, _) in self.filters() {
+            now.push(self.plugins.get(Kind::Filter, &name)?);
         }
         let mut seen = self.seen.lock();
         let is_same = seen.iter().map(Arc::as_ptr).eq(now.iter().map(Arc::as_ptr));
@@ -93,7 +104,8 @@ async fn reconsider(entry: Arc<Entry>) {
     entry.settled().await;
     let is_due = match entry.version() {
         Some(version) => version.needs.have_changed().map_or(true, |have_changed| {
-            have_changed && matches!(version.status().0, Status::Failed | Status::Restarting)
+            let ailing = [Status::Failed, Status::Restarting, Status::NeedsAuthorization];
+            have_changed && ailing.contains(&version.status().0)
         }),
         None => entry.has_failed_over_a_plugin(),
     };

@@ -1,7 +1,6 @@
 //! The values of `${NAME}` references.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use percent_encoding::percent_decode_str;
@@ -53,6 +52,9 @@ impl Catalog {
                 }
             }
         }
+        for secret in secrets.values_mut() {
+            secret.used_by.extend(as_users(&self.plugins.granted_secret(&secret.name)));
+        }
         Ok(secrets.into_values().chain(self.own_secrets()?).collect())
     }
 
@@ -75,12 +77,18 @@ impl Catalog {
     }
 
     fn after_change(&self, name: &str, is_set: bool, is_new: bool) -> SecretView {
-        let uses = |entry: &Arc<Entry>| entry.references().contains(name);
-        let users = Vec::from_iter(self.all().into_iter().filter(uses));
-        for entry in users.iter().filter(|_| is_new) {
-            entry.submit(Operation::Refresh);
+        let (readers, mut used_by) = (self.plugins.granted_secret(name), Vec::new());
+        for entry in self.all() {
+            let is_user = entry.references().contains(name);
+            let auth = entry.wish().definition.settings.auth.auth;
+            let is_behind_reader = auth.is_some_and(|auth| readers.contains(&auth.plugin))
+                || !readers.is_empty() && entry.has_failed_over_a_plugin();
+            if is_new && (is_user || is_behind_reader) {
+                entry.submit(Operation::Refresh);
+            }
+            used_by.extend(is_user.then(|| entry.id.clone()));
         }
-        let used_by = users.iter().map(|entry| entry.id.clone()).collect();
+        used_by.extend(as_users(&readers));
         SecretView { name: name.to_owned(), team: None, caller: None, is_set, used_by }
     }
 
@@ -155,4 +163,8 @@ fn hide(log: &ServerLog, secret: &str) {
     if let [_scheme, token] = Vec::from_iter(secret.split_whitespace())[..] {
         log.hide(token);
     }
+}
+
+fn as_users(plugins: &[String]) -> impl Iterator<Item = String> {
+    plugins.iter().map(|name| format!("plugin {name}"))
 }

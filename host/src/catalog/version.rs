@@ -52,7 +52,7 @@ impl Catalog {
         code: Code<'_>,
     ) -> Result<Arc<Version>> {
         let (definition, tailor) = self.resolve(entry, definition)?;
-        let needs = Needs::of(&self.plugins, &definition)?;
+        let needs = Needs::of(&self.plugins, &definition).await?;
         let (name, mut settings) = (definition.name.clone(), definition.settings.clone());
         let (provider, install, logins, memory): (Arc<dyn Provider>, _, _, _) =
             if let Target::Remote(remote) = &definition.target {

@@ -49,6 +49,6 @@ pub async fn restore(
     if !backup::restore(&file, &folder, !no_docker).await? {
         tracing::warn!("the backup is from another kind of machine, so servers are installed anew");
     }
-    println!("{folder:?} is restored; start the host with `mcpbay serve`");
+    println!("{folder:?} is restored; start the host with `mcpbay serve --data-dir {folder:?}`");
     Ok(())
 }

@@ -54,7 +54,7 @@ impl Advisers {
     /// Asks the named plugin alone, for credentials that need no challenge.
     pub async fn discover_unasked(&self) -> Result<Option<Method>, Failure> {
         match self.named().await? {
-            Some(named) => named.discover(None, None).await,
+            Some(named) => named.discover(None, None).await.map_err(|it| self.blame(it)),
             None => Ok(None),
         }
     }
@@ -65,7 +65,8 @@ impl Advisers {
         previous: Option<&Provider>,
     ) -> Result<Option<Method>, Failure> {
         if let Some(named) = self.named().await?
-            && let Some(method) = named.discover(challenge, previous).await?
+            && let Some(method) =
+                named.discover(challenge, previous).await.map_err(|it| self.blame(it))?
         {
             return Ok(Some(method));
         }
@@ -106,6 +107,16 @@ impl Advisers {
             response = plugin.adjust_token_response(provider, &response).await?;
         }
         Ok(response)
+    }
+
+    /// A plugin's own words seldom say whose they are.
+    fn blame(&self, mut failure: Failure) -> Failure {
+        let (Failure::Refused(message) | Failure::Unavailable(message)) = &mut failure;
+        let mention = self.named.as_ref().map(|(name, _)| format!("plugin `{name}`"));
+        if let Some(mention) = mention.filter(|mention| !message.contains(mention)) {
+            *message = format!("{mention}: {message}");
+        }
+        failure
     }
 
     async fn named(&self) -> Result<Option<Instance>, Failure> {

@@ -58,10 +58,14 @@ async fn fault_of(url: &Url) -> Option<Finding> {
     let response = match request.await {
         Ok(response) => response,
         Err(error) => {
-            return Some(URL.failed(
-                format!("{base} cannot be reached ({})", anyhow::Error::new(error).root_cause()),
-                "check its name, its port and its certificate",
-            ));
+            let cause = anyhow::Error::new(error).root_cause().to_string();
+            // `openssl req -x509` makes such a certificate unless it is told otherwise.
+            let next_step = if cause.contains("CaUsedAsEndEntity") {
+                "its certificate is an authority's; make one with `basicConstraints=CA:FALSE`"
+            } else {
+                "check its name, its port and its certificate"
+            };
+            return Some(URL.failed(format!("{base} cannot be reached ({cause})"), next_step));
         }
     };
     let challenge = response.headers().get(WWW_AUTHENTICATE);

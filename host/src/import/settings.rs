@@ -9,6 +9,11 @@ use serde_json::Value;
 use crate::credentials::AuthSettings;
 use crate::definition::Settings;
 use crate::runtime::RuntimeSettings;
+use crate::text::is_typo_of;
+
+/// A server would run without the protection of one of these if a misspelling were only dropped.
+const GUARDS: [&str; 8] =
+    ["filters", "toolPolicy", "pinTools", "teams", "sharing", "network", "limits", "readOnly"];
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
@@ -22,7 +27,7 @@ pub fn read(json: &str) -> Result<(Settings, Vec<String>), String> {
         .filter(Value::is_object)
         .ok_or("its settings are not a JSON object, or are nested too deeply")?;
     let mut warnings = Vec::new();
-    fit_to_schema(&mut value, &SCHEMA, "", &mut warnings);
+    fit_to_schema(&mut value, &SCHEMA, "", &mut warnings)?;
     // Serde loses the path inside a flattened struct, so those are read by themselves first.
     parse::<RuntimeSettings>(&value)?;
     parse::<AuthSettings>(&value)?;
@@ -39,16 +44,21 @@ fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
     })
 }
 
-fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut Vec<String>) {
+fn fit_to_schema(
+    value: &mut Value,
+    schema: &Value,
+    path: &str,
+    warnings: &mut Vec<String>,
+) -> Result<(), String> {
     match value {
         Value::Array(items) => {
-            let Some(schema) = form_with("items", schema) else { return };
+            let Some(schema) = form_with("items", schema) else { return Ok(()) };
             for (index, item) in items.iter_mut().enumerate() {
-                fit_to_schema(item, &schema["items"], &format!("{path}[{index}]"), warnings);
+                fit_to_schema(item, &schema["items"], &format!("{path}[{index}]"), warnings)?;
             }
         }
         Value::Object(members) => {
-            let Some(schema) = form_with("properties", schema) else { return };
+            let Some(schema) = form_with("properties", schema) else { return Ok(()) };
             // Dropping a misspelt `deny` would offer the tool, so it is left for serde to refuse.
             let is_open = path == "toolPolicy"
                 || path.starts_with("filters[")
@@ -59,11 +69,14 @@ fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut V
                 if let Some((name, schema)) =
                     known.find(|(name, _)| letters(name).eq(letters(&key)))
                 {
-                    fit_to_schema(&mut member, schema, &path, warnings);
+                    fit_to_schema(&mut member, schema, &path, warnings)?;
                     members.insert(name.clone(), member);
                 } else if is_open {
                     members.insert(key, member);
                 } else if !says_nothing(&member) {
+                    if let Some(meant) = misspelt_guard(&key, schema) {
+                        return Err(format!("no setting is called `{path}`; write `{meant}`"));
+                    }
                     warnings.push(format!("`{path}` is dropped: {}", advice(&path)));
                 }
             }
@@ -76,6 +89,13 @@ fn fit_to_schema(value: &mut Value, schema: &Value, path: &str, warnings: &mut V
         }
         _ => {}
     }
+    Ok(())
+}
+
+fn misspelt_guard(key: &str, schema: &Value) -> Option<&'static str> {
+    let plain = |key| String::from_iter(letters(key).map(char::from));
+    let mut guards = GUARDS.into_iter().filter(|guard| schema["properties"].get(guard).is_some());
+    guards.find(|guard| is_typo_of(&plain(key), &plain(guard)))
 }
 
 fn admits_text(schema: &Value) -> bool {

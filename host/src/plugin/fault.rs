@@ -24,10 +24,18 @@ pub enum Unavailable {
     #[error("it needs the plugin `{0}`, which waits for approval; see `mcpbay plugin show {0}`")]
     Waiting(String),
     #[error(
-        "it needs the {kind} plugin `{name}`, which is not installed; put its .wasm file in the \
-         plugin folder"
+        "it needs the {kind} plugin `{name}`, which is not installed; {advice}run `mcpbay plugin \
+         install FILE`"
     )]
-    Missing { name: String, kind: &'static str },
+    Missing { name: String, kind: &'static str, advice: String },
+    #[error(
+        "it needs `{name}` as its {wanted} plugin, but that one's kind is {kind}; name another"
+    )]
+    OtherKind { name: String, wanted: &'static str, kind: &'static str },
+    #[error(
+        "the filter `{name}` cannot start: {why}; it has only the settings of {source_of_settings}"
+    )]
+    Unfit { name: String, why: String, source_of_settings: &'static str },
     #[error(
         "no enabled transport claims the URL scheme `{0}`; use http or https, or put a transport \
          plugin for it in the plugin folder"
@@ -53,6 +61,11 @@ impl Fault {
     /// The plugin returned something that its interface forbids.
     pub fn misbehaved(plugin: &str, problem: impl Into<String>) -> Self {
         Self { plugin: plugin.to_owned(), problem: problem.into() }
+    }
+
+    /// For its author, who is not helped by an operator's next steps.
+    pub fn without_advice(&self) -> String {
+        format!("plugin `{}` {}", self.plugin, self.problem)
     }
 
     /// What it did, worded to follow its name.

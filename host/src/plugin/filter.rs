@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::sandbox::{Limits, Sandbox};
-use super::{Fault, Plugin};
+use super::{Fault, Plugin, Settings, Unavailable};
+use crate::definition::DEFAULT_TEAM;
+use crate::text::one_line;
 
 pub(super) mod bindings {
     wasmtime::component::bindgen!({
@@ -48,6 +50,19 @@ impl Screening {
             Some(reply) => sandbox.call(|store| screening.call_on_result(store, call, reply)).await,
         }
     }
+}
+
+/// Starts a filter once, so that wrong settings show now and not at some client's call.
+pub async fn try_out(
+    plugin: &Arc<Plugin>,
+    server: &str,
+    settings: &Settings,
+    source_of_settings: &'static str,
+) -> anyhow::Result<()> {
+    let setup = Setup { server, team: DEFAULT_TEAM, settings: &serde_json::to_string(settings)? };
+    let Err(why) = Screening::open(plugin, 0, setup).await? else { return Ok(()) };
+    let (name, why) = (plugin.name().to_owned(), one_line(&why));
+    Err(Unavailable::Unfit { name, why, source_of_settings }.into())
 }
 
 pub(super) async fn instantiate(

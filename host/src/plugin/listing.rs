@@ -63,7 +63,10 @@ pub struct Update {
 impl Listing {
     /// A plugin that serves goes before a broken file of its name.
     pub fn find(all: Vec<Self>, name: &str) -> Result<Self, Refusal> {
-        all.into_iter().find(|plugin| plugin.name == name).ok_or_else(|| {
+        // A broken file of that name is listed apart from the version that goes on serving.
+        let with_error =
+            |first: Self, file: Self| Self { error: first.error.clone().or(file.error), ..first };
+        all.into_iter().filter(|plugin| plugin.name == name).reduce(with_error).ok_or_else(|| {
             let name = one_line(name);
             Refusal::NotFound(format!(
                 "there is no plugin `{name}`; `mcpbay plugin list` shows them"

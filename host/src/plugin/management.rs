@@ -61,6 +61,10 @@ impl Plugins {
     }
 
     pub async fn change(self: &Arc<Self>, name: &str, change: Change) -> Outcome {
+        if let (Change::Apply(how), Ok(filter)) = (&change, self.get(Kind::Filter, name)) {
+            let tried = super::filter::try_out(&filter, "", &how.settings, "`--settings`").await;
+            tried.map_err(|error| invalid(error.to_string()))?;
+        }
         let name = name.to_owned();
         self.blocking(move |plugins| plugins.change_now(&name, change)).await
     }

@@ -59,7 +59,10 @@ impl Manifest {
     /// Reads the manifest without compiling or running anything.
     pub fn read(file: &[u8]) -> Result<Self> {
         ensure!(!b"\0asm\r\0\x01\0".starts_with(file), CutOff);
-        ensure!(Parser::is_component(file), "it is not a WebAssembly component");
+        ensure!(
+            Parser::is_component(file),
+            "it is not a WebAssembly component; use the file that `mcpbay plugin build` writes"
+        );
         let (mut parsers, mut rest) = (vec![Parser::new(0)], file);
         let (mut section, mut imports, mut exports) = (None, Vec::new(), Vec::new());
         while let Some(parser) = parsers.last_mut() {

@@ -22,6 +22,7 @@ use super::placement::file_name_for;
 use super::shelf::{Roster, Shelf};
 use super::{Kind, Listing, Plugin, Rights, Settings, Unavailable};
 use crate::store::{Reader, Store};
+use crate::text::is_typo_of;
 
 const DEFAULTS: &[&[u8]] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
@@ -211,10 +212,31 @@ impl Plugins {
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Result<Arc<Plugin>, Unavailable> {
-        match self.roster().by_name.get(name).filter(|entry| entry.listing.kind == Some(kind)) {
-            Some(entry) => entry.plugin.clone(),
-            None => Err(Unavailable::Missing { name: name.to_owned(), kind: kind.as_str() }),
+        let (roster, wanted) = (self.roster(), kind.as_str());
+        let found = roster.by_name.get(name).and_then(|entry| Some((entry, entry.listing.kind?)));
+        match found {
+            Some((entry, its)) if its == kind => entry.plugin.clone(),
+            Some((_, its)) => {
+                Err(Unavailable::OtherKind { name: name.to_owned(), wanted, kind: its.as_str() })
+            }
+            None => {
+                let peers = roster.by_name.iter().filter(|(_, it)| it.listing.kind == Some(kind));
+                let meant = peers.map(|(name, _)| name).find(|peer| is_typo_of(name, peer));
+                let advice =
+                    meant.map(|it| format!("name `{it}` instead, or ")).unwrap_or_default();
+                Err(Unavailable::Missing { name: name.to_owned(), kind: wanted, advice })
+            }
         }
+    }
+
+    /// The plugins that may read this secret.
+    pub fn granted_secret(&self, secret: &str) -> Vec<String> {
+        let roster = self.roster();
+        let granted = roster
+            .by_name
+            .iter()
+            .filter(|(_, it)| it.listing.grants.secrets.iter().any(|it| it == secret));
+        granted.map(|(name, _)| name.clone()).collect()
     }
 
     /// Says whether a default has this name, even if the operator has put a file in its place.

@@ -35,7 +35,10 @@ pub fn open(folder: &Path) -> Result<(Database, Contents)> {
     let (database, contents) = match (read_database(), saved) {
         (Ok(live), Ok(_)) => live,
         (Err(error), Ok(saved)) => {
-            if saved.revision > 0 {
+            // A backup holds only the snapshot.
+            if saved.revision > 0 && !folder.join(super::database::FOLDER_NAME).exists() {
+                tracing::info!("the database is rebuilt from its snapshot: {error:#}");
+            } else if saved.revision > 0 {
                 tracing::warn!("the database is rebuilt from its snapshot: {error:#}");
             }
             (Database::rebuild(folder, &saved)?, saved)

@@ -151,6 +151,10 @@ fn read_source(source: String, sha256: Option<String>, replace: bool) -> Result<
         return Ok((Source::Url { url: source, sha256 }, replace));
     }
     let path = Path::new(&source);
+    ensure!(
+        !path.is_dir(),
+        "{path:?} is a folder; install the file that `mcpbay plugin build` writes"
+    );
     let bytes = plugin::read_file(path)
         .map_err(|error| anyhow!("cannot read {path:?}: {error}; check the path"))?;
     sha256.map_or(Ok(()), |sha256| plugin::check_sha256(&bytes, &sha256))?;

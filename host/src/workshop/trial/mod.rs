@@ -42,7 +42,7 @@ pub async fn run(file: &PluginFile, sample: &Path, given: Given, cache: &Path) -
         Kind::Filter => filter::run(stage, super::read_json(sample)?).await,
     };
     outcome.map_err(|error| match error.downcast::<Fault>() {
-        Ok(fault) => Stopped(fault.to_string()).into(),
+        Ok(fault) => Stopped(fault.without_advice()).into(),
         Err(other) => other,
     })
 }

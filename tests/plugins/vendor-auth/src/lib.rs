@@ -1,5 +1,5 @@
-//! With the setting `exchange`, trades a signed JWT for a session header at that URL. Without it,
-//! leaves the login to the default plugin, and adapts to a provider that wraps its tokens.
+//! With the setting `exchange`, trades a signed JWT for a session header at that URL. With
+//! `fromSecret`, sends a secret. Otherwise leaves the login to the default plugin, and adapts to a provider that wraps its tokens.
 
 use mcpbay_sdk::auth::*;
 use serde_json::{Value, json};
@@ -14,6 +14,9 @@ impl Auth for Vendor {
     ) -> Result<Option<Method>> {
         let settings: Value = server.settings()?;
         assert!(settings["trap"] != true);
+        if settings["fromSecret"] == true {
+            return Ok(Some(Method::bearer(&mcpbay_sdk::host::secret("VENDOR_KEY")?, None)));
+        }
         let Some(exchange) = settings["exchange"].as_str() else { return Ok(None) };
         let jwt = sign_jwt(&json!({"sub": settings["account"]}).to_string())?;
         let reply: Value = fetch(&Request::post_json(exchange, &json!({"jwt": jwt})))?.json()?;
@@ -34,4 +37,4 @@ impl Auth for Vendor {
     }
 }
 
-mcpbay_sdk::export_auth!(Vendor);
+mcpbay_sdk::export_auth!(Vendor, "secrets": ["VENDOR_KEY"]);
