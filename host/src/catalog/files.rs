@@ -75,7 +75,7 @@ impl ServedFile {
     fn may_read_otherwise(&self, readers: &[(Kind, Weak<Plugin>)]) -> bool {
         let has_problems = !self.content.problems.is_empty();
         let matters = |(kind, plugin): &(Kind, Weak<Plugin>)| {
-            (has_problems || *kind == Kind::Importer).then(|| plugin.as_ptr())
+            (has_problems || *kind == Kind::Importer).then_some(plugin.as_ptr())
         };
         !self.read_with.iter().filter_map(matters).eq(readers.iter().filter_map(matters))
     }

@@ -56,6 +56,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     crate::heap::configure();
     let plugins = Arc::new(Plugins::open(&options.for_plugins()?, store.clone())?);
     plugins.watch()?;
+    let is_key_new = !data_dir.join(Keys::CLIENT_FILE).exists();
     let is_first_start = args.edge.admin_key.is_none() && !data_dir.join(Keys::ADMIN_FILE).exists();
     let listener = edge::bind(args.edge.clone(), &data_dir, store.clone()).await?;
     let public_url = listener.public_url().clone();
@@ -88,7 +89,10 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let stop = first_signal()?;
     let client_key = listener.keys().client_key().to_owned();
     store.announce(&listener.local_url())?;
-    let shown_key = (!args.edge.allow_anonymous).then_some(client_key.as_str());
+    // A key does not belong in a service's log, once its operator has had it.
+    let may_show_key = is_key_new || io::stdout().is_terminal();
+    let shown_key = if may_show_key { &client_key } else { "THE KEY IN client.key" };
+    let shown_key = (!args.edge.allow_anonymous).then_some(shown_key);
     // A collector takes both streams, and must get neither prose nor keys.
     let greets = options.log_format == LogFormat::Text;
     if greets {

@@ -145,7 +145,7 @@ impl Sandbox {
         pace.is_long.store(begins_aside, Relaxed);
         store.set_epoch_deadline(1);
 
-        let mut call = std::pin::pin!(call(&mut **store));
+        let mut call = std::pin::pin!(call(store));
         let (mut outcome, mut ran) = (None, Duration::ZERO);
         // Most calls end at once, and are spared the timer.
         if !begins_aside {
