@@ -192,6 +192,11 @@ impl Channels {
         self.writers.retain(|(of, _)| *of != channel);
     }
 
+    /// More than one call's and the stream that belongs to none.
+    pub fn has_many_exchanges(&self) -> bool {
+        self.open.len() > 2
+    }
+
     pub fn has_exchanges(&self) -> bool {
         self.open.keys().any(|channel| !self.writers.iter().any(|(of, _)| of == channel))
     }

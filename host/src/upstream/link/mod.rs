@@ -74,6 +74,8 @@ struct Link {
     read_since_pause: usize,
     /// Whether other tasks have had their chance to queue more before the next write.
     has_gathered: bool,
+    /// Whether the last poll found nothing to do.
+    was_idle: bool,
     /// Why the connection is over.
     ended: Option<Failure>,
 }
@@ -124,6 +126,7 @@ pub async fn spawn(
         sends_in_a_row: 0,
         read_since_pause: 0,
         has_gathered: false,
+        was_idle: false,
         ended: None,
     };
     tokio::spawn(link.run(actions, keep_alive));
@@ -190,6 +193,12 @@ impl Link {
     }
 
     fn poll_input(&mut self, context: &mut Context) -> Poll<Input> {
+        // A woken task runs next, which would take each call through all stages by itself. Waiting
+        // for the others keeps each stage in the cache, and lets the peers wake once for many.
+        if std::mem::take(&mut self.was_idle) && self.channels.has_many_exchanges() {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if self.sends_in_a_row < MAX_SENDS_IN_A_ROW
             && let Some(message) = self.next_outgoing(context)
         {
@@ -208,8 +217,9 @@ impl Link {
             return Poll::Ready(Input::Arrived(arrival));
         }
         // The write may have made room.
-        self.next_outgoing(context)
-            .map_or(Poll::Pending, |message| Poll::Ready(Input::Send(message)))
+        let message = self.next_outgoing(context);
+        self.was_idle = message.is_none();
+        message.map_or(Poll::Pending, |message| Poll::Ready(Input::Send(message)))
     }
 
     fn next_outgoing(&mut self, context: &mut Context) -> Option<Outgoing> {
