@@ -1,32 +1,37 @@
 //! mcpbay hosts and proxies MCP servers. `docs/architecture.md` is the map of these modules.
 //!
-//! The library exists for the binary and its tests, and is not a stable interface.
+//! The library exists for the binary and its tests, and is not a stable interface. All else is
+//! private, so that the compiler reports what nothing uses.
 
-pub mod access;
-pub mod admin;
-pub mod authorizer;
-pub mod backup;
-pub mod broker;
-pub mod bulk;
-pub mod catalog;
+mod access;
+mod admin;
+mod authorizer;
+mod backup;
+mod broker;
+mod bulk;
+mod catalog;
 pub mod cli;
-pub mod connect;
-pub mod credentials;
-pub mod definition;
-pub mod doctor;
-pub mod edge;
-pub mod filters;
+mod connect;
+mod credentials;
+mod definition;
+mod disk;
+mod doctor;
+mod edge;
+mod filters;
 pub mod heap;
-pub mod import;
-pub mod observe;
-pub mod panel;
-pub mod plugin;
-pub mod policy;
+mod http_client;
+mod import;
+mod observe;
+mod panel;
+mod plugin;
+mod policy;
 pub mod protocol;
-pub mod public_url;
-pub mod runtime;
-pub mod server_log;
-pub mod store;
-pub mod text;
-pub mod upstream;
-pub mod workshop;
+mod public_url;
+mod runtime;
+mod server_log;
+mod store;
+mod text;
+mod upstream;
+mod workshop;
+
+pub use runtime::run_helper_if_asked;

@@ -3,6 +3,6 @@ static HEAP: mcpbay::heap::Heap = mcpbay::heap::Heap;
 
 fn main() -> std::process::ExitCode {
     mcpbay::heap::allow_huge_pages();
-    mcpbay::runtime::run_helper_if_asked();
+    mcpbay::run_helper_if_asked();
     mcpbay::cli::run()
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use mcpbay_tests::host::Launch;
 use mcpbay_tests::process::run;
 use mcpbay_tests::{Client, Host, Wire, client, fixture, http, paths};
+pub use mcpbay_tests::{assert_echoes, assert_mentions};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -62,10 +63,6 @@ pub async fn fatal(client: &Client, tool: &str, arguments: Value) -> String {
 /// The output of a shell command in the probe's container.
 pub async fn shell(probe: &Client, command: &str) -> String {
     probe.text("run", json!({"command": command})).await
-}
-
-pub async fn assert_echoes(fixture: &Client) {
-    assert_eq!(fixture.text("echo", json!({"text": "there"})).await, "there");
 }
 
 /// Stores a server, as a user who pastes its entry would, and waits for its install.
@@ -146,13 +143,6 @@ impl Holdings {
         let listed = (0..20).map(|_| list()).find(|listed| listed.status.success());
         let listed = listed.unwrap_or_else(list).success();
         listed.lines().map(String::from).collect()
-    }
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "expected {word:?} in {text:.5000}");
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 
 use mcpbay_tests::client::error;
-use mcpbay_tests::process::unique_word;
 use mcpbay_tests::{Client, Host, Wire, fixture};
+pub use mcpbay_tests::{assert_echoes, assert_mentions};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::{Value, json};
 
@@ -64,16 +64,6 @@ pub fn memory(host: &Host, name: &str) -> usize {
 
 pub fn descriptors(host: &Host) -> usize {
     fs::read_dir(format!("/proc/{}/fd", host.process.pid())).unwrap().count()
-}
-
-pub async fn assert_echoes(client: &Client) {
-    let word = unique_word();
-    assert_eq!(client.text("echo", json!({"text": word})).await, word);
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    assert!(words.iter().all(|word| text.contains(word)), "expected {words:?} in {text:.3000}");
 }
 
 #[track_caller]

@@ -3,6 +3,7 @@
 use mcpbay_tests::client::{Connector, Pending, result};
 use mcpbay_tests::fixture::{self, Remote};
 use mcpbay_tests::{Client, Host, Wire, eventually, process};
+pub use mcpbay_tests::{assert_echoes, assert_mentions};
 use serde_json::{Value, json};
 
 pub const UNAVAILABLE: i64 = -31000;
@@ -80,11 +81,6 @@ pub async fn held<'a>(client: &'a Client, tool: &str, arguments: Value) -> Pendi
 
 pub async fn release(client: &Client, label: &str) {
     client.text("release", json!({"label": label})).await;
-}
-
-pub async fn assert_echoes(client: &Client) {
-    let word = process::unique_word();
-    assert_eq!(client.text("echo", json!({"text": word})).await, word);
 }
 
 pub async fn whoami(client: &Client) -> Value {
@@ -171,13 +167,6 @@ pub fn add_answer(params: &mut Value, response: &Value, answer: &Value) -> Value
 
 pub fn acceptance() -> Value {
     json!({"action": "accept", "content": {"answer": "the blue one"}})
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "expected {word:?} in {text:.3000}");
-    }
 }
 
 #[track_caller]

@@ -19,7 +19,11 @@ use crate::common::*;
 
 /// A host for this server, which trusts `authority` and has none of the machine's proxy settings.
 fn launch(remote: &Remote, authority: &Remote) -> Launch {
-    let mut launch = Host::builder().servers(json!({"notes": {"url": remote.url("/mcp")}}));
+    launch_at(&remote.url("/mcp"), authority)
+}
+
+fn launch_at(url: &str, authority: &Remote) -> Launch {
+    let mut launch = Host::builder().servers(json!({"notes": {"url": url}}));
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
         launch = launch.env_remove(name).env_remove(&name.to_lowercase());
     }
@@ -59,6 +63,11 @@ async fn relay(
         server.write_all(head.as_bytes()).await?;
     }
     copy_bidirectional(&mut client, &mut server).await.map(drop)
+}
+
+/// A name for the server that the host does not take for loopback.
+fn by_name(remote: &Remote) -> String {
+    format!("notes.localhost:{}", remote.address.port())
 }
 
 fn connections_with_calls(remote: &Remote) -> usize {
@@ -122,7 +131,10 @@ async fn the_proxy_variables_are_honoured() {
     {
         let remote = if tls { Remote::start_tls(&[]) } else { Remote::start(&[]) };
         let (address, heads) = proxy(remote.address).await;
-        let mut host = launch(&remote, &remote)
+        // Plain HTTP to a spelled-out loopback address takes no proxy.
+        let place = if tls { remote.address.to_string() } else { by_name(&remote) };
+        let url = remote.url("/mcp").replace(&remote.address.to_string(), &place);
+        let mut host = launch_at(&url, &remote)
             .env(variable, format!("http://user:pass@{address}"))
             .start()
             .await;
@@ -131,7 +143,7 @@ async fn the_proxy_variables_are_honoured() {
 
         println!("{variable}");
         let heads = heads.lock().unwrap();
-        assert_mentions(&heads, &[&remote.address.to_string(), "Basic dXNlcjpwYXNz"]);
+        assert_mentions(&heads, &[&place, "Basic dXNlcjpwYXNz"]);
         if tls {
             assert!(heads.starts_with("CONNECT "), "{heads}");
             assert!(remote.seen().iter().all(|seen| seen.header("proxy-authorization").is_none()));
@@ -141,13 +153,23 @@ async fn the_proxy_variables_are_honoured() {
 
 #[tokio::test]
 async fn no_proxy_is_honoured() {
-    let remote = Remote::start(&[]);
+    let remote = Remote::start_tls(&[]);
     let (address, heads) = proxy(remote.address).await;
     let host = launch(&remote, &remote)
-        .env("http_proxy", format!("http://{address}"))
+        .env("https_proxy", format!("http://{address}"))
         .env("no_proxy", "127.0.0.1")
         .start()
         .await;
+    assert_echoes(&host.client("notes").connect(Wire::Http).await).await;
+    assert_eq!(*heads.lock().unwrap(), "");
+}
+
+#[tokio::test]
+async fn no_proxy_sees_plain_http_to_loopback() {
+    let remote = Remote::start(&[]);
+    let (address, heads) = proxy(remote.address).await;
+    let host =
+        launch(&remote, &remote).env("http_proxy", format!("http://{address}")).start().await;
     assert_echoes(&host.client("notes").connect(Wire::Http).await).await;
     assert_eq!(*heads.lock().unwrap(), "");
 }

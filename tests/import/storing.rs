@@ -70,3 +70,24 @@ async fn a_bare_url_reaches_a_server_that_speaks_the_other_transport() {
         assert_eq!(client.text("echo", json!({"text": prefix})).await, prefix);
     }
 }
+
+#[tokio::test]
+async fn a_value_that_looks_like_a_number_keeps_its_digits() {
+    let host = Host::builder().start().await;
+    let mut add =
+        vec!["server", "add", "Team chat", "--no-install", "--url", "http://127.0.0.1/mcp"];
+    add.extend(["--set", "oauth.client_id=1234567890.1234567890120", "--set", "callTimeout=1.50"]);
+    host.cli(&add).await.success();
+    let definition = &host.server("Team chat").await["definition"];
+    assert_eq!(definition["oauth"]["client_id"], "1234567890.1234567890120");
+    assert_eq!(definition["callTimeout"], 1.5);
+}
+
+#[tokio::test]
+async fn a_purge_by_name_advises_a_command_that_works() {
+    let host = Host::builder().start().await;
+    import(&host, &config(json!({"Team notes": off("one")})), &[]).await.success();
+    let advice = host.cli(&["server", "purge", "Team notes"]).await.success();
+    assert_mentions(&advice, &["`mcpbay server purge team-notes --data`"]);
+    host.cli(&["server", "purge", "team-notes", "--data"]).await.success();
+}

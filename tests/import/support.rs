@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
+pub use mcpbay_tests::assert_mentions;
 use mcpbay_tests::host::Launch;
 use mcpbay_tests::process::{Output, run};
 use mcpbay_tests::{Host, paths};
@@ -40,13 +41,6 @@ pub fn check(text: &str, expected: Value) -> String {
 #[track_caller]
 pub fn check_entry(entry: Value, expected: Value) -> String {
     check(&config(json!({"a": entry})), expected)
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "`{word}` is not in: {text}");
-    }
 }
 
 pub fn case_folder() -> PathBuf {

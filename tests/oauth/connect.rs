@@ -235,7 +235,7 @@ async fn bad_arguments_are_explained() {
     let cases: [(&str, &[&str], &str); 9] = [
         (&url.replace("127.0.0.1", "0.0.0.0"), &[], "--allow-http"),
         ("example/mcp", &[], "is not a URL"),
-        (&url.replace("http", "ftp"), &[], "`ftp:` URLs"),
+        (&url.replace("http", "ftp"), &[], "scheme `ftp`"),
         (&url, &["--header", "sesame-1"], "Name: value"),
         (&url, &["--header", "A: ${NOT_SET_ANYWHERE}"], "NOT_SET_ANYWHERE"),
         (&url, &["--static-oauth-client-info", "{client_secret: sesame-1}"], "is not JSON"),

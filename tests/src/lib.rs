@@ -6,6 +6,7 @@
 //! assert_eq!(client.text("echo", json!({"text": "hello"})).await, "hello");
 //! ```
 
+mod asserts;
 pub mod authority; // Certificates for TLS.
 pub mod client; // A raw MCP client, for tests of the wire.
 pub mod fixture; // A scriptable MCP server.
@@ -17,6 +18,7 @@ pub mod signer; // Tokens, as a provider signs them.
 pub mod tools; // Pinned third-party programs.
 mod wait;
 
+pub use asserts::{assert_echoes, assert_mentions};
 pub use client::{Client, Wire, http};
 pub use host::Host;
 pub use wait::{LONG_PATIENCE, PATIENCE, eventually, eventually_within, in_time};

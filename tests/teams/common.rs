@@ -1,5 +1,6 @@
 //! A host whose one server, `notes`, is open to every team.
 
+pub use mcpbay_tests::assert_mentions;
 use mcpbay_tests::client::{Connector, Events, request};
 use mcpbay_tests::host::Launch;
 use mcpbay_tests::{Client, Host, Wire, fixture, http};
@@ -60,11 +61,4 @@ pub async fn metrics(host: &Host) -> String {
 pub fn columns(items: &Value, names: &[&str]) -> Value {
     let row = |item: &Value| Value::from_iter(names.iter().map(|name| item[name].clone()));
     items.as_array().unwrap().iter().map(row).collect()
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "no {word:?} in {text}");
-    }
 }

@@ -13,6 +13,7 @@ use url::Url;
 use super::{BASE_PATH, ClientKey, ErrorReply, ImportRequest, ShowQuery};
 use crate::catalog::{Imported, ServerView};
 use crate::edge::{self, Keys};
+use crate::http_client;
 use crate::store;
 use crate::text::one_line;
 
@@ -52,9 +53,7 @@ impl Client {
                 })?
             }
         };
-        let mut http = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(10))
-            .redirect(reqwest::redirect::Policy::none());
+        let mut http = http_client::builder_for(&url).connect_timeout(Duration::from_secs(10));
         if url.scheme() == "http" {
             // A proxy would see the key, and loading certificates is most of a command's time.
             http = http.no_proxy().tls_certs_only([]);

@@ -9,7 +9,7 @@ use super::instance::Instance;
 use super::memory::Recollection;
 use super::pool::{Owner, Pool};
 use super::{Memory, Route};
-use crate::definition::{DEFAULT_TEAM, Protocol, Settings, Sharing};
+use crate::definition::{Protocol, Settings, Sharing};
 use crate::policy::Pins;
 use crate::protocol::{Era, List};
 use crate::server_log::ServerLog;
@@ -108,9 +108,7 @@ impl Server {
     /// Starts or reaches the server, greets it, and learns its lists.
     pub async fn verify(self: &Arc<Self>) -> Result<(), Failure> {
         let settings = &self.spec.settings;
-        let first_team =
-            settings.teams.iter().flatten().next().filter(|_| !settings.admits(DEFAULT_TEAM));
-        let instance = self.team_instance(first_team.map_or(DEFAULT_TEAM, String::as_str))?;
+        let instance = self.team_instance(settings.first_team())?;
         let ready = instance.upstream.ready().await?;
         instance.know_lists(&ready).await?;
         if ready.handshake.era == Era::Modern
@@ -160,12 +158,6 @@ impl Server {
                 known.facts.values().flat_map(|all| all.values()).find_map(|facts| facts.tool_count)
             })
         })
-    }
-
-    /// Ends every process after its calls, forgets earlier failures, and verifies the server.
-    pub async fn restart(self: &Arc<Self>) -> Result<(), Failure> {
-        self.instances().iter().for_each(Instance::start_afresh);
-        self.verify().await
     }
 
     /// Lets failed processes and connections start again, for instance after a login.

@@ -1,11 +1,11 @@
 //! The files that `serve` was given, and what each held when it was last good.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 
+use crate::disk::Stamp;
 use crate::import::{self, Imported, ImporterOptions, NoServers};
 use crate::plugin::{Kind, Plugin, Plugins};
 
@@ -24,13 +24,10 @@ pub struct ServedFile {
     read_with: Vec<(Kind, Weak<Plugin>)>,
 }
 
-/// Changes with every write, rename and swap of a symbolic link.
-type Stamp = (u64, u64, i64, i64);
-
 impl ServedFile {
     /// Fails when nothing in the file can be read. Single bad entries are logged.
     pub async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Result<Self> {
-        let (read_as, is_watched) = (stamp(path), path.is_file());
+        let (read_as, is_watched) = (Stamp::of(path), path.is_file());
         let read_with = readers(plugins);
         let content = read(plugins, path, importers).await?;
         let (path, importers) = (std::path::absolute(path)?.into(), importers.clone());
@@ -49,7 +46,7 @@ impl ServedFile {
     /// Reads the file again if it has changed and then rested for one look, or if the plugins that
     /// bear on it have changed. Says whether it did.
     pub(super) async fn refresh(&mut self, plugins: &Plugins) -> bool {
-        let now = stamp(&self.path);
+        let now = Stamp::of(&self.path);
         let has_rested = std::mem::replace(&mut self.seen_as, now) == now;
         let (is_edited, readers) = (now != self.read_as, readers(plugins));
         if !self.is_watched || !has_rested || !(is_edited || self.may_read_otherwise(&readers)) {
@@ -111,9 +108,4 @@ async fn read(plugins: &Plugins, path: &Path, importers: &ImporterOptions) -> Re
     content.problems.iter().for_each(|problem| tracing::error!("{path:?}: {problem}"));
     content.warnings.iter().for_each(|warning| tracing::warn!("{path:?}: {warning}"));
     Ok(content)
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    let file = std::fs::metadata(path).ok()?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

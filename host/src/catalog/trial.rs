@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::{Catalog, Refusal};
 use crate::broker::{Caller, Entrance, ModernRequest};
-use crate::definition::DEFAULT_TEAM;
 use crate::protocol::modern::ClientMeta;
 use crate::protocol::{Json, Request, RpcError};
 
@@ -14,10 +13,7 @@ impl Catalog {
     /// Asks as the caller `admin`, in the default team or else the first that the server is open to.
     pub async fn try_request(&self, id: &str, mut request: Request) -> Result<Value, Refusal> {
         let server = self.find(id)?.view();
-        let settings = &server.definition.settings;
-        let first = settings.teams.iter().flatten().next();
-        let team = first.filter(|_| !settings.admits(DEFAULT_TEAM));
-        let caller = Caller::new("admin", team.map_or(DEFAULT_TEAM, String::as_str));
+        let caller = Caller::new("admin", server.definition.settings.first_team());
         let route =
             self.broker.find(Entrance::Server(&server.prefix), &caller).ok_or_else(|| {
                 Refusal::Conflict(format!(

@@ -38,8 +38,8 @@ pub struct Args {
     protocol: String,
     /// How long a call may go without a result or progress
     #[arg(long, env = "MCPBAY_CALL_TIMEOUT", default_value = "300", value_name = "SECS")]
-    #[arg(value_parser = seconds)]
-    call_timeout: f64,
+    #[arg(value_parser = Seconds::parse)]
+    call_timeout: Duration,
     /// Hide and refuse a tool; `*` stands for any text
     #[arg(long, value_name = "PATTERN")]
     ignore_tool: Vec<String>,
@@ -91,8 +91,8 @@ struct LoginArgs {
     callback_path: String,
     /// How long a person has to log in
     #[arg(long, env = "MCPBAY_AUTH_TIMEOUT", default_value = "300", value_name = "SECS")]
-    #[arg(value_parser = seconds)]
-    auth_timeout: f64,
+    #[arg(value_parser = Seconds::parse)]
+    auth_timeout: Duration,
     /// Print the login's URL and do not open it
     #[arg(long, env = "MCPBAY_NO_BROWSER", value_parser = BoolishValueParser::new())]
     no_browser: bool,
@@ -144,7 +144,7 @@ impl Args {
             definition: self.definition()?,
             folder: options.data_dir()?.join("connect"),
             callback: CallbackOptions { host, bind: *bind_host, port: self.port, path },
-            auth_timeout: Duration::from_secs_f64(*auth_timeout),
+            auth_timeout: *auth_timeout,
             opens_browser: !no_browser,
         })
     }
@@ -158,7 +158,7 @@ impl Args {
             "headers": self.headers()?,
             "strategy": self.transport,
             "protocol": self.protocol,
-            "callTimeout": self.call_timeout,
+            "callTimeout": self.call_timeout.as_secs_f64(),
             "allowHttp": self.allow_http,
         });
         if !self.ignore_tool.is_empty() {
@@ -258,11 +258,6 @@ fn text_or_file(given: &str) -> Result<String> {
 fn read(path: &str) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
-fn seconds(text: &str) -> Result<f64> {
-    let seconds = text.parse()?;
-    Seconds::try_from(seconds).map(|_| seconds).map_err(anyhow::Error::msg)
 }
 
 fn host(text: &str) -> Result<Host> {

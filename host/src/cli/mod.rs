@@ -6,6 +6,7 @@ mod completions;
 mod connect;
 mod doctor;
 mod export;
+mod greeting;
 mod import;
 mod key;
 mod log;

@@ -1,19 +1,18 @@
 //! `mcpbay serve`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, json};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::greeting::{greet, offer_panel};
 use super::{LogFormat, Options};
 use crate::access::{Access, OidcOptions};
 use crate::admin::{Admin, Setup};
 use crate::broker::Broker;
-use crate::catalog::{Catalog, CatalogOptions, ServedFile, ServerView, Status};
-use crate::definition::DEFAULT_TEAM;
+use crate::catalog::{Catalog, CatalogOptions, ServedFile};
 use crate::edge::{self, EdgeOptions, Keys};
 use crate::filters::Filters;
 use crate::import::ImporterOptions;
@@ -21,12 +20,8 @@ use crate::import::registry::RegistryOptions;
 use crate::observe::{ObserveOptions, Observer};
 use crate::panel::Panel;
 use crate::plugin::Plugins;
-use crate::public_url::PublicUrl;
 use crate::runtime::{RuntimeChoice, RuntimeOptions, Runtimes};
 use crate::store::Store;
-
-/// A longer config would push everything else off the screen.
-const MAX_IN_SNIPPET: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -157,57 +152,4 @@ fn first_signal() -> io::Result<impl Future<Output = ()>> {
         std::process::exit(130);
     });
     Ok(async { drop(stopped.await) })
-}
-
-/// A link that signs in does not belong in a service's log, once its operator has had one.
-fn offer_panel(panel: &Panel, url: &PublicUrl, is_first_start: bool) -> io::Result<()> {
-    let mut output = io::stdout().lock();
-    if is_first_start || output.is_terminal() {
-        // The stored URL may be a mistake, which the link is the way to mend.
-        let link = panel.one_time_link(&url.start().base());
-        writeln!(
-            output,
-            "\nOpen the web panel with this link, once and within 15 minutes:\n\n  {link}"
-        )
-    } else {
-        writeln!(output, "\nThe web panel is at {}/", url.now().base)
-    }
-}
-
-fn greet(url: &str, servers: &[ServerView], key: Option<&str>) -> io::Result<()> {
-    let mut output = io::stdout().lock();
-    writeln!(output, "listening on {url}\n")?;
-    let is_served =
-        |server: &&ServerView| !matches!(server.status, Status::Added | Status::Disabled);
-    let servers = Vec::from_iter(servers.iter().filter(is_served));
-    if servers.is_empty() {
-        return writeln!(
-            output,
-            "There are no servers yet. Add some with `mcpbay import FILE` or `mcpbay server add`;\n\
-             `mcpbay client-config CLIENT` then prints how to connect a client."
-        );
-    }
-    let width = servers.iter().map(|server| server.name.chars().count()).max().unwrap_or(0);
-    for server in &servers {
-        writeln!(output, "  {:width$}  {}", server.name, server.url)?;
-    }
-    writeln!(output, "\nAll of them as one: {url}/mcp")?;
-    let entry = |server: &&ServerView| {
-        let mut entry = json!({"type": "http", "url": server.url});
-        if let Some(key) = key {
-            entry["headers"] = json!({"Authorization": format!("Bearer {key}")});
-        }
-        (server.prefix.clone(), entry)
-    };
-    let is_open = |server: &&&ServerView| server.definition.settings.admits(DEFAULT_TEAM);
-    let entries = Map::from_iter(servers.iter().filter(is_open).take(MAX_IN_SNIPPET).map(entry));
-    writeln!(
-        output,
-        "\nTo connect a client, put this in its config:\n\n{:#}\n",
-        json!({"mcpServers": entries})
-    )?;
-    writeln!(
-        output,
-        "`mcpbay client-config CLIENT` prints that for every server, in that client's own format."
-    )
 }

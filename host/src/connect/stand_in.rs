@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::relay::Relay;
 use crate::broker::Outbox;
 use crate::protocol::{
-    Era, Handshake, Json, List, Notification, Object, Outcome, Request, Revision, code, method,
-    modern,
+    Era, HOST_INFO, Handshake, Json, List, Notification, Object, Outcome, Request, Revision, code,
+    method, modern,
 };
 
 /// How long after the start the real answers are worth waiting for. Many clients never ask twice.
@@ -136,9 +136,7 @@ impl Relay {
             params.edit_meta(|meta| meta.set(modern::SUBSCRIPTION_ID, id.clone()));
             self.session.standalone().push(Notification::new(method, params).encode());
         };
-        let is_wanted =
-            |list: &List| filter.get(list.filter_key()).and_then(Json::read) == Some(true);
-        let lists = Vec::from_iter(List::ANNOUNCED.into_iter().filter(is_wanted));
+        let lists = List::wanted_by(&filter);
 
         self.keep_trying();
         let mut is_up = self.is_up.subscribe();
@@ -149,9 +147,7 @@ impl Relay {
         };
         if is_acknowledged {
             self.stand_in.has_answered.store(true, Relaxed);
-            let honoured = lists
-                .iter()
-                .fold(Object::default(), |all, list| all.with(list.filter_key(), Json::of(true)));
+            let honoured = List::filter_for(lists.iter().copied());
             notify(method::ACKNOWLEDGED, Object::default().with("notifications", honoured));
             drop(is_up.wait_for(|is_up| *is_up).await);
         }
@@ -197,17 +193,16 @@ impl StandIn {
 
 /// What a server with empty lists that may change would say, for the requests that clients start with.
 fn own_answer(request: &Request) -> Option<Object> {
-    let info = Json::of(json!({"name": "mcpbay", "version": env!("CARGO_PKG_VERSION")}));
     let is_modern = modern::is_marked(&request.params);
     if let Some(list) = List::asked_by(&request.method) {
-        let key = if list == List::Templates { "resourceTemplates" } else { list.capability() };
-        let empty = Object::default().with(key, Json::literal("[]"));
-        return Some(if is_modern { modern::dress_result(empty, true, &info) } else { empty });
+        let empty = Object::default().with(list.member(), Json::literal("[]"));
+        return Some(if is_modern { modern::dress_result(empty, true, &HOST_INFO) } else { empty });
     }
     let changing = json!({"listChanged": true});
     let capabilities = json!({"tools": changing, "prompts": changing, "resources": changing});
-    let result =
-        Object::default().with("capabilities", Json::of(capabilities)).with("serverInfo", info);
+    let result = Object::default()
+        .with("capabilities", Json::of(capabilities))
+        .with("serverInfo", HOST_INFO);
     let handshake = Handshake::new(Era::Legacy, &result, "");
     match &*request.method {
         method::DISCOVER => Some(handshake.discover_result()),

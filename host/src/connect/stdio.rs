@@ -16,7 +16,8 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::relay::Relay;
 use crate::broker::Outbox;
 use crate::protocol::{
-    Json, MAX_MESSAGE_BYTES, Message, Parsed, Response, RpcError, code, method, on_one_line, parse,
+    Json, MAX_MESSAGE_BYTES, Message, Parsed, Response, RpcError, batch_of, code, method,
+    on_one_line, parse,
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -108,11 +109,8 @@ impl Client {
                     });
                 }
                 self.tasks.spawn(join_all(calls).map(move |responses| {
-                    let responses =
-                        Vec::from_iter(responses.iter().flatten().map(Response::encode));
-                    if !responses.is_empty() {
-                        outbox.push([b"[", &*responses.join(&b','), b"]"].concat().into());
-                    }
+                    batch_of(responses.iter().flatten().map(Response::encode))
+                        .map(|batch| outbox.push(batch))
                 }));
             }
         }

@@ -1,7 +1,6 @@
 //! One server's folder of logins, which every copy of `connect` shares.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +9,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::credentials::{Lock, Record, Vault};
+use crate::disk::unless_missing;
 use crate::store::{Sealer, files};
 
 const EXTENSION: &str = ".login";
@@ -66,10 +66,8 @@ impl Vault for TokenFolder {
 
     fn load(&self, key: &str) -> Result<Option<Record>> {
         let path = self.record_path(key);
-        let sealed = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.with_context(|| format!("cannot read {path:?}"))?,
-        };
+        let read = unless_missing(fs::read(&path)).with_context(|| format!("cannot read {path:?}"));
+        let Some(sealed) = read? else { return Ok(None) };
         let advice = || format!("{path:?} is unusable (`--logout` removes it)");
         let record = serde_json::from_slice(&self.sealer.open(key, &sealed).with_context(advice)?);
         // The parser's own message may quote a token.
@@ -79,10 +77,8 @@ impl Vault for TokenFolder {
     async fn save(&self, key: &str, record: Option<&Record>) -> Result<()> {
         let path = self.record_path(key);
         let Some(record) = record else {
-            return match fs::remove_file(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-                removed => removed.with_context(|| format!("cannot remove {path:?}")),
-            };
+            let removed = unless_missing(fs::remove_file(&path));
+            return removed.map(drop).with_context(|| format!("cannot remove {path:?}"));
         };
         let sealed = self.sealer.seal(key, &serde_json::to_vec(record)?);
         tokio::task::spawn_blocking(move || files::write_private(&path, &sealed)).await?

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use reqwest::redirect::Policy;
 use url::{Host, Url};
 
 use super::guard::{self, Guard};
+use crate::http_client;
 use crate::plugin::auth::{Failure, Request, Response};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -91,16 +91,11 @@ async fn follow(rule: Rule<'_>, mut url: Url, request: Request) -> Result<Respon
 /// Returns a client that can reach `url` only at addresses that the guard has seen.
 async fn client_for(rule: Rule<'_>, url: &Url) -> Result<reqwest::Client, Failure> {
     let addresses = rule.addresses_of(url).await?;
-    let mut client = reqwest::Client::builder()
-        .redirect(Policy::none())
-        .user_agent(concat!("mcpbay/", env!("CARGO_PKG_VERSION")));
+    let mut client = http_client::builder_for(url);
     if let Some(name) = url.domain() {
         // With no address only a proxy can connect, as where the outer names do not resolve.
         let pinned = addresses.iter().map(|address| SocketAddr::new(*address, 0));
         client = client.resolve_to_addrs(name, &Vec::from_iter(pinned));
-    }
-    if guard::is_loopback(url) {
-        client = client.no_proxy();
     }
     if url.scheme() == "http" {
         // Loading the system's certificates takes longer than such a request.

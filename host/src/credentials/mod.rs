@@ -31,7 +31,7 @@ pub use login::{Login, LoginState, LoginStatus};
 pub use page::page;
 pub use record::Record;
 pub use server::{Logins, Protected};
-pub use settings::{AuthSettings, OAuthSettings, UrlOrSwitch};
+pub use settings::{AuthSettings, OAuthSettings};
 pub use vault::{Lock, Vault};
 
 use crate::plugin::Plugins;

@@ -18,7 +18,6 @@ pub use check::header;
 pub use filters::FilterUse;
 pub use references::{Unresolved, is_reference_name};
 pub use schema::entry_schema;
-pub use secrets::MASK;
 pub use settings::{Protocol, Seconds, Settings, Sharing, Strategy};
 use strings::Place;
 

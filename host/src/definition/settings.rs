@@ -99,12 +99,26 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
+impl Seconds {
+    /// Reads the value of a flag.
+    pub fn parse(text: &str) -> Result<Duration, &'static str> {
+        let number: f64 = text.parse().map_err(|_| "expected a number of seconds")?;
+        Self::try_from(number).map(|_| Duration::from_secs_f64(number))
+    }
+}
+
 impl Settings {
     pub fn admits(&self, team: &str) -> bool {
         match &self.teams {
             None => team == DEFAULT_TEAM,
             Some(teams) => teams.iter().any(|named| named == "*" || named == team),
         }
+    }
+
+    /// The team that the host itself acts as: the default one, or else the first that is named.
+    pub fn first_team(&self) -> &str {
+        let first = self.teams.iter().flatten().next().filter(|_| !self.admits(DEFAULT_TEAM));
+        first.map_or(DEFAULT_TEAM, String::as_str)
     }
 
     /// Says whether everyone who may use the server is on the same side of every trust boundary.

@@ -9,6 +9,7 @@ use url::Url;
 use super::host::RunningHost;
 use super::{Check, Finding, Status};
 use crate::credentials::is_confidential;
+use crate::http_client;
 
 const URL: Check = Check("public-url");
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -51,8 +52,8 @@ pub async fn check(url: Option<Url>, host: Option<&RunningHost>) -> Finding {
 async fn fault_of(url: &Url) -> Option<Finding> {
     let base = url.as_str().trim_end_matches('/');
     let request = async {
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let request = client.timeout(PATIENCE).build()?.get(format!("{base}/api/v1/host"));
+        let client = http_client::builder_for(url).timeout(PATIENCE).build()?;
+        let request = client.get(format!("{base}/api/v1/host"));
         request.header(ORIGIN, url.origin().ascii_serialization()).send().await
     };
     let response = match request.await {

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, getrlimit};
 use url::Url;
 
+use crate::definition::Seconds;
+
 const USUAL_CONNECTIONS: usize = 32_768;
 const USUAL_BUFFER_BYTES: usize = 512 << 20;
 /// With fewer, a team that has its whole share would leave no room for another's largest message.
@@ -49,17 +51,17 @@ pub struct EdgeOptions {
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(16..=1 << 24))]
     max_connections: Option<usize>,
     /// Give up on a client that has neither sent nor read what it should for this long
-    #[arg(long, env = "MCPBAY_CLIENT_TIMEOUT", value_name = "SECS", default_value = "30", value_parser = seconds)]
+    #[arg(long, env = "MCPBAY_CLIENT_TIMEOUT", value_name = "SECS", default_value = "30", value_parser = Seconds::parse)]
     pub client_timeout: Duration,
     /// How many sessions each key may have
     #[arg(long, env = "MCPBAY_MAX_SESSIONS", value_name = "N", default_value_t = 10_000)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_sessions: usize,
     /// End a session that has had no call and no open stream for this long
-    #[arg(long, env = "MCPBAY_SESSION_TIMEOUT", value_name = "SECS", default_value = "1800", value_parser = seconds)]
+    #[arg(long, env = "MCPBAY_SESSION_TIMEOUT", value_name = "SECS", default_value = "1800", value_parser = Seconds::parse)]
     pub session_timeout: Duration,
     /// Send a comment on a stream that has been quiet for this long
-    #[arg(long, env = "MCPBAY_KEEP_ALIVE", value_name = "SECS", default_value = "15", value_parser = seconds)]
+    #[arg(long, env = "MCPBAY_KEEP_ALIVE", value_name = "SECS", default_value = "15", value_parser = Seconds::parse)]
     pub keep_alive: Duration,
     // No flag, since other users can read a command line.
     #[arg(skip = std::env::var("MCPBAY_ADMIN_KEY").ok().filter(|key| !key.trim().is_empty()))]
@@ -112,9 +114,4 @@ fn origin(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() <= 1);
     let url = url.ok_or("expected an origin such as https://example.com")?;
     Ok(url[..url::Position::AfterPort].to_owned())
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let number: f64 = text.parse().map_err(|_| "expected a number of seconds")?;
-    crate::definition::Seconds::try_from(number).map(|_| Duration::from_secs_f64(number))
 }

@@ -13,7 +13,9 @@ use super::endpoint::{Endpoint, SessionGuard, check_batch_allowed};
 use super::event_stream::{EventStream, parse_event_id};
 use super::{Refusal, Response, respond};
 use crate::broker::{ModernRequest, Outbox, Session};
-use crate::protocol::{Invalid, Message, Parsed, Request, Revision, code, headers, method, modern};
+use crate::protocol::{
+    Invalid, Message, Parsed, Request, Revision, batch_of, code, headers, method, modern,
+};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -129,11 +131,8 @@ async fn batch(
         let account = endpoint.account.clone();
         call.map(move |response| Some(account.count(account.encode(response?), ())))
     });
-    let all = join_all(counted).map(|responses| {
-        let responses = Vec::from_iter(responses.into_iter().flatten());
-        (!responses.is_empty())
-            .then(|| (StatusCode::OK, [b"[", &*responses.join(&b','), b"]"].concat().into()))
-    });
+    let all = join_all(counted)
+        .map(|responses| Some((StatusCode::OK, batch_of(responses.into_iter().flatten())?)));
     Ok(post.answer(all).await)
 }
 

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::definition::Definition;
 use crate::plugin::Plugins;
+use crate::runtime::mentions_an_engine_socket;
 use crate::text::one_line;
 
 pub use choice::ImporterOptions;
@@ -96,8 +97,9 @@ pub fn far_reaching_rights(server: &Definition) -> Option<Note> {
     let runtime = &server.settings.runtime;
     let message = if runtime.is_unconfined() {
         "it is `unconfined`, so it runs with all the rights of the host's user"
-    } else if runtime.mounts.iter().flatten().any(|mount| mount.source.ends_with("docker.sock")) {
-        "it mounts the Docker socket, which gives it control of this machine"
+    } else if runtime.mounts.iter().flatten().any(|mount| mentions_an_engine_socket(&mount.source))
+    {
+        "it mounts a container engine's socket, which gives it control of this machine"
     } else {
         return None;
     };
@@ -112,4 +114,20 @@ pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
         "its encoding is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8"
     );
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_socket_of_any_engine_reaches_far() {
+        let reaches_far = |source: &str| {
+            let mounts = json!([{"source": source, "target": "/given"}]);
+            let entry = json!({"name": "a", "kind": "image", "image": "a", "mounts": mounts});
+            far_reaching_rights(&Definition::deserialize_strictly(entry).unwrap()).is_some()
+        };
+        assert!(reaches_far("/run/docker.sock") && reaches_far("/run/podman/podman.sock"));
+        assert!(!reaches_far("/srv/notes"));
+    }
 }

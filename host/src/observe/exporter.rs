@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use url::Url;
 
 use super::trace::attribute;
-use crate::credentials::is_loopback;
+use crate::http_client;
 
 pub const BATCH_SPANS: usize = 512;
 const MAX_WAITING_BATCHES: usize = 32;
@@ -35,13 +35,7 @@ impl Exporter {
     pub fn start(url: Url, headers: &str) -> Result<Self> {
         let headers = read_headers(headers)
             .context("MCPBAY_OTLP_HEADERS cannot be read; write it as name=value,name=value")?;
-        let mut http = reqwest::Client::builder()
-            .default_headers(headers)
-            .timeout(TIMEOUT)
-            .redirect(reqwest::redirect::Policy::none());
-        if is_loopback(&url) {
-            http = http.no_proxy();
-        }
+        let http = http_client::builder_for(&url).default_headers(headers).timeout(TIMEOUT);
         let (jobs, waiting) = mpsc::channel(MAX_WAITING_BATCHES);
         let dropped = Arc::<AtomicU64>::default();
         tokio::spawn(deliver(http.build()?, url, waiting, dropped.clone()));

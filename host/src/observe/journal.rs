@@ -1,9 +1,11 @@
 //! A series of files of lines: `NAME.jsonl`, and before it `NAME.1.jsonl` and so on.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+
+use crate::disk::unless_missing;
 
 const BLOCK_BYTES: u64 = 64 << 10;
 
@@ -60,13 +62,6 @@ impl Journal {
     fn rotate(&self) -> io::Result<()> {
         let mut pairs = self.paths.windows(2).rev();
         pairs.try_for_each(|pair| unless_missing(fs::rename(&pair[0], &pair[1])).map(drop))
-    }
-}
-
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }
 

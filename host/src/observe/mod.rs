@@ -11,6 +11,7 @@ mod exporter;
 mod journal;
 mod metrics;
 mod options;
+mod page;
 mod trace;
 
 use std::cmp::Reverse;
@@ -27,8 +28,8 @@ use books::Books;
 use call::{Call, Details, payload};
 pub use entry::{AuditEntry, AuditKind, AuditQuery, Change};
 use exporter::Exporter;
-use metrics::Page;
 pub use options::ObserveOptions;
+use page::Page;
 use trace::Span;
 pub use trace::TRACEPARENT;
 

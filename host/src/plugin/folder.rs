@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use anyhow::{Context, Result};
 use super::code::{Code, MAX_FILE_BYTES};
 use super::engine::Engine;
 use super::manifest::CutOff;
+use crate::disk::{Stamp, unless_missing};
 
 /// A file is read once it has not changed for so long.
 pub const REST: Duration = Duration::from_millis(100);
@@ -24,9 +24,6 @@ const PAUSE_IN_A_COPY: Duration = Duration::from_secs(10);
 
 /// What each file holds, or what is wrong with it, by the file's name.
 pub type Files = BTreeMap<String, Result<Arc<Code>, String>>;
-
-/// Changes with every write, rename and swap of a symbolic link.
-type Stamp = (u64, u64, i64, i64);
 
 pub struct Folder {
     path: PathBuf,
@@ -74,7 +71,7 @@ impl Folder {
             }
             match stamp.map(|_| self.read(&name, |_| true)) {
                 // It changed while it was being read or compiled.
-                Some(Err(_)) if stamp_of(&self.path.join(&name)) != stamp => continue,
+                Some(Err(_)) if Stamp::of(&self.path.join(&name)) != stamp => continue,
                 Some(Err(error)) if error.is::<CutOff>() && !seen.was_cut_off => {
                     let due = Some(now + PAUSE_IN_A_COPY);
                     self.seen.insert(name, Seen { stamp, due, was_cut_off: true });
@@ -98,16 +95,14 @@ impl Folder {
         let path = self.path.join(name);
         fs::create_dir_all(&self.path).context("cannot make the plugin folder")?;
         crate::store::files::write_private(&path, &code.bytes)?;
-        self.settle(name.to_owned(), stamp_of(&path), Ok(code));
+        self.settle(name.to_owned(), Stamp::of(&path), Ok(code));
         Ok(())
     }
 
     pub fn delete(&mut self, name: &str) -> Result<()> {
         let path = self.path.join(name);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            removed => removed.with_context(|| format!("cannot delete {path:?}"))?,
-        }
+        unless_missing(fs::remove_file(&path))
+            .with_context(|| format!("cannot delete {path:?}"))?;
         self.forget(name);
         Ok(())
     }
@@ -138,17 +133,14 @@ impl Folder {
 
     fn stamps(&self) -> Result<BTreeMap<String, Stamp>> {
         let unreadable = || format!("cannot read the plugin folder {:?}", self.path);
-        let entries = match fs::read_dir(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
-            entries => entries.with_context(unreadable)?,
-        };
+        let entries = unless_missing(fs::read_dir(&self.path)).with_context(unreadable)?;
         let mut stamps = BTreeMap::new();
-        for entry in entries {
+        for entry in entries.into_iter().flatten() {
             let entry = entry.with_context(unreadable)?;
             let name = entry.file_name().display().to_string();
             // Editors and copying programs keep their drafts in hidden files.
             if name.ends_with(".wasm") && !name.starts_with('.') {
-                stamps.extend(stamp_of(&entry.path()).map(|stamp| (name, stamp)));
+                stamps.extend(Stamp::of(&entry.path()).map(|stamp| (name, stamp)));
             }
         }
         Ok(stamps)
@@ -160,9 +152,4 @@ pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn stamp_of(path: &Path) -> Option<Stamp> {
-    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

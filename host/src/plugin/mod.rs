@@ -81,11 +81,6 @@ impl Plugin {
         self.account.meter.read()
     }
 
-    /// Says whether new work should still go to this version.
-    pub fn is_current(&self) -> bool {
-        self.lineage.next.get().is_none()
-    }
-
     /// Resolves once this version is out of date, with the newest unless it is gone or off.
     pub async fn replaced(&self) -> Option<Arc<Plugin>> {
         self.retired.cancelled().await;

@@ -15,6 +15,7 @@ use super::ledger::{Choices, LEDGER, LEDGER_KEY, Ledger, Record};
 use super::placement::{Occupant, Placement, Seat, Waiting, place};
 use super::storage::Storage;
 use super::{Kind, Listing, Plugin, Settings, Status, Unavailable, Update};
+use crate::disk::entries;
 use crate::store::{Batch, files};
 
 pub struct Shelf {
@@ -98,8 +99,7 @@ impl Shelf {
         store.commit_blocking(batch)?;
         let present = ledger.files.values().filter(|record| !record.is_gone);
         let needed = Vec::from_iter(present.map(|record| self.copy_of(&record.accepted.sha256)));
-        let copies = fs::read_dir(&self.copies).into_iter().flatten().flatten();
-        for copy in copies.map(|copy| copy.path()).filter(|copy| !needed.contains(copy)) {
+        for copy in entries(&self.copies).filter(|copy| !needed.contains(copy)) {
             // What is left is tried again at the next change.
             let _ = fs::remove_file(copy);
         }

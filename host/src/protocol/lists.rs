@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Json, Object};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum List {
     Tools,
@@ -66,8 +68,20 @@ impl List {
         }
     }
 
-    /// The member of a `subscriptions/listen` filter that asks for changes.
-    pub fn filter_key(self) -> &'static str {
+    /// The lists whose changes a `subscriptions/listen` filter asks for.
+    pub fn wanted_by(filter: &Object) -> Vec<Self> {
+        let is_wanted =
+            |list: &Self| filter.get(list.filter_key()).and_then(Json::read) == Some(true);
+        Self::ANNOUNCED.into_iter().filter(is_wanted).collect()
+    }
+
+    /// The filter that asks for the changes of `lists`.
+    pub fn filter_for(lists: impl IntoIterator<Item = Self>) -> Object {
+        let add = |filter: Object, list: Self| filter.with(list.filter_key(), Json::of(true));
+        lists.into_iter().fold(Object::default(), add)
+    }
+
+    fn filter_key(self) -> &'static str {
         match self {
             Self::Tools => "toolsListChanged",
             Self::Prompts => "promptsListChanged",

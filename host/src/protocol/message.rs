@@ -84,6 +84,12 @@ fn encode(id: Option<&str>, method: Option<&str>, key: &str, content: &Object) -
     text.into()
 }
 
+/// Joins the responses to a batch. Without any, nothing is to be sent.
+pub fn batch_of(responses: impl Iterator<Item = Bytes>) -> Option<Bytes> {
+    let responses = Vec::from_iter(responses);
+    (!responses.is_empty()).then(|| [b"[", &*responses.join(&b','), b"]"].concat().into())
+}
+
 /// JSON escapes line breaks within strings, so any that are left are only white space.
 pub fn on_one_line(message: Bytes) -> Bytes {
     if memchr::memchr2(b'\n', b'\r', &message).is_none() {

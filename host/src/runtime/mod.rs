@@ -26,10 +26,11 @@ pub use process::folders::{CODE_FOLDER, SCRATCH_FOLDER, remove as remove_path};
 pub use process::{SandboxReport, try_sandbox};
 pub use recipe::Recipe;
 pub use running::{Access, Dial, Exit, Running, Stream};
-pub use settings::{Mount, Release, RuntimeChoice, RuntimeSettings};
+pub use settings::{Mount, RuntimeChoice, RuntimeSettings};
 
 use crate::definition::Target;
 
+const ENGINE_SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 pub struct RuntimeOptions {
@@ -138,7 +139,7 @@ impl Runtimes {
         let is_local = runtime == RuntimeKind::Process || self.docker.is_local();
         let given = paths::given_to(job, package.map_or(1, <[_]>::len), &self.private, is_local)?;
         let mut install = Install {
-            id: format!("{:012x}", rand::random::<u64>() >> 16),
+            id: random_id(),
             runtime,
             fingerprint: fingerprint(job, package),
             paths: given.paths,
@@ -236,6 +237,20 @@ pub fn run_helper_if_asked() {
     docker::warden::run_if_asked();
 }
 
+/// Whoever reaches such a socket controls the machine.
+pub fn mentions_an_engine_socket(text: &str) -> bool {
+    ENGINE_SOCKETS.iter().any(|socket| text.contains(socket))
+}
+
+/// On Linux, this path still works after an upgrade has replaced the file.
+fn own_program() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+fn random_id() -> String {
+    format!("{:012x}", rand::random::<u64>() >> 16)
+}
+
 /// A digest of all that decides which code is installed.
 fn fingerprint(job: Job<'_>, package: Option<&[String]>) -> String {
     let what = match &job.definition.target {
@@ -261,7 +276,7 @@ fn safe_name(name: &str) -> String {
         return name.to_owned();
     }
     let readable: String = name.to_ascii_lowercase().chars().filter(is_plain).take(30).collect();
-    format!("{readable}0_{}", &format!("{:x}", Sha256::digest(name))[..16])
+    format!("{readable}0_{:.16x}", Sha256::digest(name))
 }
 
 /// The `private` folders that lie inside a mount, each at the place where the server would see it.

@@ -129,6 +129,14 @@ pub fn absolute(path: &str) -> Result<PathBuf> {
     Ok(tidy(&std::path::absolute(expanded).with_context(|| format!("{path:?} is not a path"))?))
 }
 
+/// Where a program is that the command names by a path.
+pub fn of_program(job: Job<'_>, program: &str) -> Result<PathBuf> {
+    match job.cwd().filter(|_| !program.starts_with('~')) {
+        Some(cwd) => Ok(tidy(&absolute(cwd)?.join(program))),
+        None => absolute(program),
+    }
+}
+
 /// Drops `.`, `..` and a final slash, without following links.
 pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{CACHE_MARK, Changes, Contents};
+use crate::disk::unless_missing;
 
 pub const FOLDER_NAME: &str = "db";
 /// No table's key, since those hold a slash.
@@ -44,10 +44,7 @@ impl Database {
     }
 
     fn delete(folder: &Path) -> std::io::Result<()> {
-        match fs::remove_dir_all(folder.join(FOLDER_NAME)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            deleted => deleted,
-        }
+        unless_missing(fs::remove_dir_all(folder.join(FOLDER_NAME))).map(drop)
     }
 
     fn open_or_create(folder: &Path) -> Result<Self> {

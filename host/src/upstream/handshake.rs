@@ -12,15 +12,13 @@ use super::{Connection, Failure, Observer, UpstreamSpec};
 use crate::plugin::Plugin;
 use crate::protocol::modern::ClientMeta;
 use crate::protocol::{
-    Era, Handshake, Json, Notification, Object, Outcome, Request, Revision, RpcError, code, method,
+    Era, HOST_INFO, Handshake, Json, Notification, Object, Outcome, Request, Revision, RpcError,
+    code, method,
 };
 use crate::text::one_line;
 
 /// Some legacy servers ignore what comes before `initialize`, so it follows the probe this soon.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
-
-const HOST_INFO: Json =
-    Json::literal(concat!(r#"{"name":"mcpbay","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#));
 
 /// A connection whose handshake is done.
 pub struct Ready {

@@ -17,7 +17,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use url::Url;
 
 use super::claims::Verified;
-use crate::credentials::{is_confidential, is_loopback};
+use crate::credentials::is_confidential;
+use crate::http_client;
 use crate::text::one_line;
 
 pub const DISCOVERY_PATH: &str = "/.well-known/openid-configuration";
@@ -57,11 +58,7 @@ struct KeySet {
 
 impl Provider {
     pub fn start(issuer: &str) -> Result<Arc<Self>> {
-        let mut http =
-            reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        if is_loopback(&issuer.parse()?) {
-            http = http.no_proxy();
-        }
+        let http = http_client::builder_for(&issuer.parse()?).timeout(TIMEOUT);
         let provider = Arc::new(Self {
             issuer: issuer.trim_end_matches('/').to_owned(),
             http: http.build()?,

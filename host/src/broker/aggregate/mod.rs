@@ -19,9 +19,6 @@ pub use ranking::Terms;
 use super::{Caller, Route, Routes, Viewer, route_for};
 use crate::protocol::{Json, List, Object, Outcome, Request, RpcError, code, method};
 
-pub const SERVER_INFO: Json =
-    Json::literal(concat!(r#"{"name":"mcpbay","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#));
-
 /// Any server may be installed later, so everything is offered. Tasks name no server.
 pub const CAPABILITIES: Json = Json::literal(concat!(
     r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"#,

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 use super::legacy::{level_in, uninitialized};
 use super::{ModernRequest, Session, aggregated_listen};
 use crate::broker::Outbox;
-use crate::broker::aggregate::{Aggregate, CAPABILITIES, SERVER_INFO};
-use crate::protocol::{Era, Handshake, List, Object, Outcome, Request, method, modern};
+use crate::broker::aggregate::{Aggregate, CAPABILITIES};
+use crate::protocol::{Era, HOST_INFO, Handshake, List, Object, Outcome, Request, method, modern};
 
 /// A server that takes longer to set its log level does so in the background.
 const LEVEL_TIME: Duration = Duration::from_secs(1);
@@ -49,14 +49,13 @@ impl ModernRequest {
             method::LISTEN => aggregated_listen::serve(&self, aggregate, outbox).await,
             other => {
                 let result = aggregate.answer(&self.request, &self.client().into()).await?;
-                Ok(modern::dress_result(result, List::asked_by(other).is_some(), &SERVER_INFO))
+                Ok(modern::dress_result(result, List::asked_by(other).is_some(), &HOST_INFO))
             }
         }
     }
 }
 
 fn handshake() -> Handshake {
-    let result =
-        Object::default().with("capabilities", CAPABILITIES).with("serverInfo", SERVER_INFO);
+    let result = Object::default().with("capabilities", CAPABILITIES).with("serverInfo", HOST_INFO);
     Handshake::new(Era::Legacy, &result, "")
 }

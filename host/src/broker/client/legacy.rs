@@ -32,8 +32,6 @@ pub(super) struct LegacyRequest<'a> {
 }
 
 impl Incoming for LegacyRequest<'_> {
-    const ERA: Era = Era::Legacy;
-
     fn caller(&self) -> &Caller {
         self.session.caller()
     }

@@ -28,22 +28,19 @@ impl Wish {
             let problem = "`notifications` must say what to listen for";
             return Err(RpcError::new(code::INVALID_PARAMS, problem));
         };
-        let mut lists = Vec::from(List::ANNOUNCED);
-        lists.retain(|list| filter.get(list.filter_key()).and_then(Json::read) == Some(true));
         let uris: BTreeSet<String> =
             filter.get("resourceSubscriptions").and_then(Json::read).unwrap_or_default();
         if uris.len() > MAX_RESOURCES {
             let problem = format!("a subscription takes {MAX_RESOURCES} resources at most");
             return Err(RpcError::new(code::OVER_LIMIT, problem));
         }
-        Ok(Self { lists, uris })
+        Ok(Self { lists: List::wanted_by(&filter), uris })
     }
 }
 
 /// Tells the client what its subscription `id` will bring.
 pub fn acknowledge(id: &Json, lists: &[List], uris: Option<&BTreeSet<String>>, outbox: &Outbox) {
-    let mut honoured = Object::default();
-    lists.iter().for_each(|list| honoured.set(list.filter_key(), Json::of(true)));
+    let mut honoured = List::filter_for(lists.iter().copied());
     uris.into_iter().for_each(|uris| honoured.set("resourceSubscriptions", Json::of(uris)));
     let mut params = Object::default().with("notifications", honoured);
     tag(&mut params, Some(id));

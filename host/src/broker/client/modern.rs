@@ -169,8 +169,6 @@ pub(super) fn refuse_modern_ask(ask: Ask) {
 }
 
 impl Incoming for ModernRequest {
-    const ERA: Era = Era::Modern;
-
     fn caller(&self) -> &Caller {
         &self.caller
     }

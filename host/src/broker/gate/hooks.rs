@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytestring::ByteString;
 
 use crate::broker::{Caller, Description};
-use crate::protocol::{Era, Json, Object, Outcome, RpcError};
+use crate::protocol::{Json, Object, Outcome, RpcError};
 
 /// One request of a client. Its method and tool are the client's text, of any length.
 pub struct Visit {
@@ -17,8 +17,6 @@ pub struct Visit {
     pub method: ByteString,
     /// Of a `tools/call`: the name that the server receives, or would have.
     pub tool: Option<ByteString>,
-    pub era: Era,
-    pub is_aggregated: bool,
 }
 
 /// What a watcher keeps from the beginning of a request to its end.

@@ -24,7 +24,7 @@ use sessionless::Sessionless;
 use super::aggregate::{Aggregate, Destination};
 use super::client::Ending;
 use super::{Caller, Description, Outbox, Route, Viewer};
-use crate::protocol::{Era, Json, List, Outcome, Request, RpcError, method};
+use crate::protocol::{Json, List, Outcome, Request, RpcError, method};
 
 const STATE: &str = "requestState";
 
@@ -38,8 +38,6 @@ pub struct Gate {
 
 /// A client's request, of either era.
 pub trait Incoming: Send + Sync + Sized {
-    const ERA: Era;
-
     fn caller(&self) -> &Caller;
 
     fn request(&mut self) -> &mut Request;
@@ -75,11 +73,7 @@ pub trait Incoming: Send + Sync + Sized {
 }
 
 /// Serves a request that came in at `entrance`. What comes before its response goes to `outbox`.
-pub async fn pass<Call: Incoming>(
-    mut call: Call,
-    entrance: &Arc<Route>,
-    outbox: &Arc<Outbox>,
-) -> Outcome {
+pub async fn pass(mut call: impl Incoming, entrance: &Arc<Route>, outbox: &Arc<Outbox>) -> Outcome {
     let (gate, aggregate) = (&*entrance.gate, entrance.aggregate.as_ref());
     let (destination, mut admitted) = match aggregate {
         None => (Some(Destination::direct(entrance)), Ok(())),
@@ -94,8 +88,7 @@ pub async fn pass<Call: Incoming>(
     if let Some(server) = &server {
         admitted = tools::admit(server, &caller, request, &mut tool);
     }
-    let (era, is_aggregated) = (Call::ERA, aggregate.is_some());
-    let visit = Visit { caller, server: server.clone(), method, tool, era, is_aggregated };
+    let visit = Visit { caller, server: server.clone(), method, tool };
     let mut watch = Watch::new(visit, gate.watcher.get().map(Arc::as_ref));
     let outcome = match (watch.begin(&mut request.params).and(admitted), aggregate) {
         (Err(refusal), _) => Err(refusal),

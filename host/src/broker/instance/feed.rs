@@ -29,12 +29,8 @@ impl Feed {
         ready: &Arc<Ready>,
         uris: &BTreeSet<String>,
     ) -> Result<(Self, BTreeSet<String>), Refusal> {
-        let mut filter = Object::default();
-        for list in
-            List::ANNOUNCED.into_iter().filter(|list| ready.handshake.announces_changes_to(*list))
-        {
-            filter.set(list.filter_key(), Json::of(true));
-        }
+        let is_announced = |list: &List| ready.handshake.announces_changes_to(*list);
+        let mut filter = List::filter_for(List::ANNOUNCED.into_iter().filter(is_announced));
         if !uris.is_empty() {
             filter.set("resourceSubscriptions", Json::of(uris));
         }

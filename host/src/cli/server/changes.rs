@@ -175,10 +175,18 @@ impl Changes {
                 "an entry has no key `{first}`; `mcpbay schema` lists them"
             );
             let (parent, last) = parent_of(entry, key)?;
-            parent.insert(last.into(), value.parse().unwrap_or_else(|_| json!(value)));
+            parent.insert(last.into(), json_or_text(value));
         }
         Ok(())
     }
+}
+
+/// An id such as `1234567890.1234567890120` would lose digits as a number. Where a setting takes
+/// a number, the import makes one of the text.
+fn json_or_text(text: &str) -> Value {
+    let keeps_its_digits =
+        |value: &Value| value.as_number().is_none_or(|number| number.to_string() == text);
+    text.parse().ok().filter(keeps_its_digits).unwrap_or_else(|| text.into())
 }
 
 async fn read(entry: Entry, name: &str, plugins: &Plugins) -> Result<Definition> {

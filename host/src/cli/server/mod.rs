@@ -135,8 +135,11 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
             copy_log(&admin, &id, LogQuery { from: 0, tail, follow }, std::io::stdout()).await
         }
         Command::Purge { id, data } => {
+            // A name stands for the id only until the server is gone.
+            let own_id = admin.server(&id).await.map(|server| server.id);
             let Nothing {} =
                 admin.call(Method::DELETE, &["servers", &id], &PurgeQuery { data }).await?;
+            let id = own_id.unwrap_or(id);
             if data {
                 println!("{id} is purged, with its data");
             } else {

@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http_body_util::{BodyExt, Limited};
 use reqwest::StatusCode;
+use reqwest::redirect::Policy;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use crate::http_client;
 use crate::import::MAX_BYTES;
 use crate::text::one_line;
 
@@ -135,11 +137,8 @@ impl Api {
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .context("--registry is not an address; write it like https://registry.example.com")?;
-        let agent = concat!("mcpbay/", env!("CARGO_PKG_VERSION"));
-        Ok(Self {
-            http: reqwest::Client::builder().user_agent(agent).timeout(TIMEOUT).build()?,
-            base,
-        })
+        let http = http_client::builder_for(&base).redirect(Policy::default()).timeout(TIMEOUT);
+        Ok(Self { http: http.build()?, base })
     }
 
     /// Gets what lies under `/v0.1/servers`; none if it is not found.

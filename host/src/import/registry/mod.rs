@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Imported, ImporterOptions, Note};
 use crate::plugin::Plugins;
 
-pub use api::{Listing, RegistryOptions, search};
+pub use api::{RegistryOptions, search};
 
 /// Whether `text` is a name such as `io.github.owner/server`, perhaps with `@VERSION`.
 pub fn is_name(text: &str) -> bool {

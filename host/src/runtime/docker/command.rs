@@ -24,7 +24,7 @@ pub fn local_program(job: Job<'_>, private: &[PathBuf]) -> Result<Option<Mount>>
     if !program.contains('/') || name_in_image(program).is_some() {
         return Ok(None);
     }
-    let place = place_of(job, program)?;
+    let place = paths::of_program(job, program)?;
     let Some(source) = place.canonicalize().ok().filter(|path| path.is_file()) else {
         return Ok(None);
     };
@@ -51,7 +51,7 @@ pub fn set(
         if let Some(program) = argv.first_mut().filter(|_| install.entry.is_none()) {
             *program = match name_in_image(program) {
                 Some(name) => name.to_owned(),
-                None if program.contains('/') => paths::text(&place_of(job, program)?)?,
+                None if program.contains('/') => paths::text(&paths::of_program(job, program)?)?,
                 None => program.clone(),
             };
         }
@@ -73,11 +73,4 @@ fn name_in_image(program: &str) -> Option<&str> {
     let name = program.rsplit('/').next()?;
     let family = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
     IN_THE_IMAGE.contains(&family).then_some(if family == "python" { "python3" } else { name })
-}
-
-fn place_of(job: Job<'_>, program: &str) -> Result<PathBuf> {
-    match job.cwd().filter(|_| !program.starts_with('~')) {
-        Some(cwd) => Ok(paths::tidy(&paths::absolute(cwd)?.join(program))),
-        None => paths::absolute(program),
-    }
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use tar::{Builder, EntryType, Header};
 
+use crate::disk::entries;
 use crate::runtime::{DownloadSettings, Job};
 
 const SETTINGS: &str = "settings";
@@ -100,8 +101,7 @@ fn share_index(settings: &mut DownloadSettings) {
 
 /// The file itself, or those directly in the folder.
 fn files_at(path: &Path) -> Vec<PathBuf> {
-    let inside = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-    inside.chain([path.to_owned()]).filter(|path| path.is_file()).collect()
+    entries(path).chain([path.to_owned()]).filter(|path| path.is_file()).collect()
 }
 
 /// Between single quotes, a shell gives no character a meaning but the single quote.

@@ -1,7 +1,6 @@
 //! The user's credentials for a registry, from where `docker login` puts them.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use bollard::auth::DockerCredentials;
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 
+use crate::disk::unless_missing;
 use crate::server_log::ServerLog;
 
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
@@ -61,10 +61,8 @@ fn read_config() -> Result<Config> {
     let folder = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from);
     let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let file = folder.unwrap_or_default().join("config.json");
-    let text = match std::fs::read_to_string(&file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        read => read.with_context(|| format!("cannot read {file:?}"))?,
-    };
+    let text = unless_missing(std::fs::read_to_string(&file));
+    let text = text.with_context(|| format!("cannot read {file:?}"))?.unwrap_or_default();
     match text.trim_start_matches('\u{feff}').trim_end() {
         "" => Ok(Config::default()),
         // The parser's own message may quote a password.

@@ -9,7 +9,7 @@ use bollard::models::{HostConfig, MountType};
 use super::engine::Engine;
 use super::idmap::{self, Views};
 use super::user::User;
-use crate::runtime::{Install, Job, Mount, paths, places_to_mask};
+use crate::runtime::{Install, Job, Mount, mentions_an_engine_socket, paths, places_to_mask};
 
 const SCRATCH: [&str; 2] = ["/tmp", "/var/tmp"];
 pub const DRIVES_DOCKER: &str = "it drives Docker itself, which no container may; \
@@ -19,7 +19,7 @@ pub const DRIVES_DOCKER: &str = "it drives Docker itself, which no container may
 pub fn assess(engine: &Engine, job: Job<'_>, install: &mut Install, user: &User) -> Result<()> {
     for Mount { source, target, read_only } in install.paths.iter().filter(|m| !m.is_volume()) {
         let path = Path::new(source);
-        let is_engine = engine.socket.as_deref() == Some(path) || path.ends_with("docker.sock");
+        let is_engine = engine.socket.as_deref() == Some(path) || mentions_an_engine_socket(source);
         ensure!(!is_engine, DRIVES_DOCKER);
         if engine.socket.is_none() {
             let mut asked_for = job.settings().mounts.iter().flatten();

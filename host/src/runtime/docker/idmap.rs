@@ -8,7 +8,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::names::random_id;
+use crate::disk::entries;
+use crate::runtime::random_id;
 
 const VIEWS: &str = "/run/mcpbay";
 
@@ -41,8 +42,7 @@ pub fn is_possible(path: &Path, user: (u32, u32)) -> bool {
 /// Unmounts what a host that was killed in the middle of a start has left.
 pub fn reclaim(host: &str) {
     let folder = Path::new(VIEWS).join(host);
-    let places = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    drop(Views { places: places.collect(), folder });
+    drop(Views { places: entries(&folder).collect(), folder });
 }
 
 impl Views {

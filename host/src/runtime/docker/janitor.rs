@@ -19,8 +19,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::engine::Answer;
-use super::names::{HOLD_LABEL, HOST_LABEL, Names, OWNER_LABEL, RUN_LABEL, random_id};
+use super::names::{HOLD_LABEL, HOST_LABEL, Names, OWNER_LABEL, RUN_LABEL};
 use super::warden::Warden;
+use crate::runtime::random_id;
 
 /// From SIGTERM to SIGKILL.
 const GRACE_SECONDS: i32 = 2;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::runtime::safe_name;
+use crate::runtime::{random_id, safe_name};
 use crate::store::files;
 
 /// On volumes, containers and the early stages of builds: the data folder's id.
@@ -104,10 +104,6 @@ pub fn write_record(file: &Path, text: &str) -> Result<()> {
     (file.parent().map_or(Ok(()), fs::create_dir_all))
         .and_then(|()| fs::write(file, text))
         .with_context(|| format!("cannot write {file:?}"))
-}
-
-pub fn random_id() -> String {
-    format!("{:012x}", rand::random::<u64>() >> 16)
 }
 
 fn read_or_create(folder: &Path) -> Result<String> {

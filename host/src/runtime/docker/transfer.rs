@@ -23,8 +23,9 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{self, Answer};
-use super::names::{self, Names, SERVER_LABEL, TEAM_LABEL, random_id};
+use super::names::{self, Names, SERVER_LABEL, TEAM_LABEL};
 use super::volumes;
+use crate::runtime::random_id;
 
 const INVENTORY: &str = "inventory.json";
 const IMAGES: &str = "images.tar";

@@ -13,6 +13,7 @@ use anyhow::Result;
 
 use super::names::RUN_LABEL;
 use super::{engine, janitor};
+use crate::runtime::own_program;
 
 const ARGUMENT: &str = "--docker-warden";
 const ATTEMPTS: u32 = 5;
@@ -26,13 +27,7 @@ impl Warden {
         if self.0.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None))) {
             return Ok(());
         }
-        // The link still works when the file has been replaced by a newer release.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        let mut command = Command::new(program);
+        let mut command = Command::new(own_program()?);
         command.arg0("mcpbay").args([ARGUMENT, run]).process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         self.0 = Some(command.spawn()?);

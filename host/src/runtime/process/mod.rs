@@ -10,7 +10,6 @@ mod relocation; // Mends an install whose path has changed.
 mod sandbox; // Starts a keeper and hears from it.
 mod view; // The part of the file system that a server sees.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +18,10 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::sync::OnceCell;
 
-use super::{Access, Backend, Exit, Install, Job, Limit, Recipe, Running, paths};
+use super::{
+    Access, Backend, Exit, Install, Job, Limit, Recipe, Running, mentions_an_engine_socket, paths,
+};
+use crate::disk::entries;
 use confinement::Confinement;
 pub use confinement::{SandboxReport, try_sandbox};
 use folders::Folders;
@@ -28,7 +30,6 @@ use programs::SearchPath;
 use view::View;
 
 const ENGINE_CLIENTS: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
-const ENGINE_SOCKETS: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
 const ENGINE_REMEDY: &str =
     "which gives it the whole machine; if you trust it, set `\"unconfined\": true`";
 
@@ -233,13 +234,4 @@ fn drives_an_engine(job: Job<'_>) -> bool {
     let mut texts = job.words().iter().chain(job.given_env().values()).chain(mounts);
     program.is_some_and(|name| ENGINE_CLIENTS.iter().any(|client| name == *client))
         || texts.any(|text| mentions_an_engine_socket(text))
-}
-
-fn mentions_an_engine_socket(text: &str) -> bool {
-    ENGINE_SOCKETS.iter().any(|socket| text.contains(socket))
-}
-
-/// The paths in a folder; none if it cannot be read.
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

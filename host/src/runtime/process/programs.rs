@@ -65,10 +65,7 @@ impl SearchPath {
                 )
             });
         }
-        let path = match job.cwd().filter(|_| !word.starts_with('~')) {
-            Some(cwd) => paths::tidy(&paths::absolute(cwd)?.join(word)),
-            None => paths::absolute(word)?,
-        };
+        let path = paths::of_program(job, word)?;
         match path.metadata() {
             Err(error) => bail!("the command `{word}` was not found ({error}); correct its path"),
             Ok(found) if found.is_dir() => {

@@ -1,10 +1,10 @@
 //! The host's end of a keeper.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::process::Stdio;
 use std::time::Duration;
-use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
@@ -16,6 +16,7 @@ use tokio::process::Command;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::keeper::{self, Ending, Order, Report};
+use crate::runtime::own_program;
 use crate::server_log::ServerLog;
 
 /// Linux shrinks all of a user's new pipes once they add up to 64 MiB, so only so many servers at
@@ -52,10 +53,7 @@ pub async fn start(
 
     let (control, their_control) = BlockingStream::pair()?;
     keeper::send_pipes(&control, [their_stdin.into(), their_stdout.into(), their_stderr.into()])?;
-    // This path still works after an upgrade has replaced the file.
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
-    let mut keeper = Command::new(program)
+    let mut keeper = Command::new(own_program()?)
         .arg0(keeper::NAME)
         .env_clear()
         .stdin(OwnedFd::from(their_control))

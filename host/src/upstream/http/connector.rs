@@ -9,12 +9,13 @@ use hyper::rt::{Read, Write};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
 use tower_service::Service;
 
+use crate::credentials::is_loopback;
 use crate::runtime::Dial;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -25,7 +26,13 @@ static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
 /// A plain request goes to the proxy itself, and so carries the proxy's credentials.
 pub fn proxy_credentials(uri: &Uri) -> Option<HeaderValue> {
-    PROXIES.intercept(uri).filter(|_| !is_secure(uri))?.basic_auth().cloned()
+    proxy_for(uri).filter(|_| !is_secure(uri))?.basic_auth().cloned()
+}
+
+/// Credentials may cross plain HTTP on loopback only because no one else reads them there.
+fn proxy_for(uri: &Uri) -> Option<Intercept> {
+    let is_local = || uri.to_string().parse().is_ok_and(|url| is_loopback(&url));
+    PROXIES.intercept(uri).filter(|_| is_secure(uri) || !is_local())
 }
 
 fn is_secure(uri: &Uri) -> bool {
@@ -69,7 +76,7 @@ async fn connect(uri: Uri, offers_http2: bool) -> Result<Wire, BoxError> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(Duration::from_secs(30)));
-    let Some(proxy) = PROXIES.intercept(&uri) else {
+    let Some(proxy) = proxy_for(&uri) else {
         return open(tcp, uri, offers_http2).await;
     };
     if !is_secure(&uri) {

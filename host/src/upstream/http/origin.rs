@@ -19,6 +19,7 @@ use super::connector::{self, Connector};
 use super::pool::{Lease, Pool, Unanswered};
 use super::{Step, read_chunks, root_cause};
 use crate::authorizer::Authorizer;
+use crate::http_client;
 use crate::protocol::headers::Headers;
 use crate::runtime::Dial;
 use crate::upstream::Failure;
@@ -255,7 +256,7 @@ async fn begin<Sending>(
 }
 
 fn agent() -> HeaderValue {
-    HeaderValue::from_static(concat!("mcpbay/", env!("CARGO_PKG_VERSION")))
+    HeaderValue::from_static(http_client::USER_AGENT)
 }
 
 fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
