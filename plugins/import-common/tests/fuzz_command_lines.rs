@@ -41,6 +41,24 @@ fn argv_of(line: &str) -> Option<Vec<String>> {
     }
 }
 
+#[test]
+fn flags_that_have_a_setting_are_kept() {
+    for (line, settings) in [
+        ("docker run -u 1000:1000 notes", r#"{"user":"1000:1000"}"#),
+        (
+            "mcp-remote https://a.example --disable-resource-parameter",
+            r#"{"oauth":{"resource":false}}"#,
+        ),
+        (
+            "mcp-remote https://a.example --authorize-param audience=a=b",
+            r#"{"oauth":{"authorization_params":{"audience":"a=b"}}}"#,
+        ),
+    ] {
+        let report = import_common::read::<OneCommand>(line).unwrap();
+        assert_eq!((&*report.servers[0].settings, report.warnings.len()), (settings, 0), "{line}");
+    }
+}
+
 /// A word, and one of the ways in which a person gives it to `sh`.
 fn quoted_word() -> impl Strategy<Value = (String, String)> {
     (r#"[aé🌦 "'\\#;|&<>()*=/-]{0,5}"#, 0..3).prop_map(|(word, way)| {

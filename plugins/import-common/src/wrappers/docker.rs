@@ -87,7 +87,7 @@ pub fn read(
     let (flags, rest) = leading_flags(arguments);
     let (image, argv) =
         rest.split_first().ok_or("`docker run` names no image; add one after its flags")?;
-    let (mut variables, mut entrypoint) = (BTreeMap::new(), None);
+    let (mut variables, mut entrypoint, mut user) = (BTreeMap::new(), None, None);
     let (mut mounts, mut limits, mut network) = (Vec::new(), Map::default(), None);
     for (flag, value) in flags {
         match flag.as_str() {
@@ -101,6 +101,11 @@ pub fn read(
             "--mount" => mounts.extend(Mount::from_fields(value).carried_over(draft)),
             "--entrypoint" => entrypoint = Some(value.to_owned()),
             "--network" | "--net" => network = Some(value),
+            // Nearly always `${UID}:${GID}`, which is the default, and no secret to wait for.
+            "-u" | "--user" if value.contains('$') => {
+                draft.warn(format!("Docker's `{flag}` is dropped: it names a variable; set `user`"))
+            }
+            "-u" | "--user" => user = Some(value),
             "-m" | "--memory" => limits.push("memory", value),
             "--cpus" => limits.push("cpus", Node::Number(value.to_owned())),
             "--pids-limit" => limits.push("processes", Node::Number(value.to_owned())),
@@ -130,6 +135,9 @@ pub fn read(
     }
     if !limits.0.is_empty() {
         draft.settings.underlay("limits", limits.0);
+    }
+    if let Some(user) = user {
+        draft.imply("user", user);
     }
     if let Some(network) = network {
         draft.imply("network", network);

@@ -24,7 +24,7 @@ pub fn read(
 ) -> Result<Target, String> {
     let (mut url, mut transport, mut allow_http) = (None, None, false);
     let (mut headers, mut oauth) = (Pairs::new(), Map::default());
-    let mut ignored = Vec::new();
+    let (mut ignored, mut params) = (Vec::new(), Map::default());
     let mut words = arguments.iter().map(String::as_str).peekable();
     while let Some(word) = words.next() {
         if !word.starts_with('-') {
@@ -44,6 +44,13 @@ pub fn read(
             "--allow-http" => allow_http = true,
             "--ignore-tool" => ignored.push(value()?.to_owned()),
             "--resource" => oauth.push("resource", value()?),
+            "--disable-resource-parameter" => oauth.push("resource", Node::Bool(false)),
+            "--authorize-param" => {
+                let pair = value()?.split_once('=');
+                let (name, value) =
+                    pair.ok_or("mcp-remote's `--authorize-param` takes NAME=VALUE")?;
+                params.push(name, value);
+            }
             "--static-oauth-client-info" => oauth.0.extend(static_client(flag, value()?, draft)?.0),
             "--static-oauth-client-metadata" => {
                 let mut metadata = static_client(flag, value()?, draft)?;
@@ -67,6 +74,9 @@ pub fn read(
     tools::normalize(&mut draft.settings)?;
     if allow_http {
         draft.imply("allowHttp", Node::Bool(true));
+    }
+    if !params.0.is_empty() {
+        oauth.push("authorization_params", params);
     }
     if !oauth.0.is_empty() {
         draft.settings.underlay("oauth", oauth.0);
