@@ -76,6 +76,8 @@ async fn only_calls_whose_arguments_match_get_through() {
     }
     assert_eq!(client.text("count", json!({})).await, "1");
 
-    let refused = host.client("broken").connect(Wire::Http).await.call("echo", json!({})).await;
-    assert_mentions(error(&refused, PLUGIN_FAULT), &["`owner` is not a regular expression"]);
+    assert_mentions(
+        &host.server("broken").await["error"],
+        &["`owner` is not a regular expression"],
+    );
 }

@@ -41,11 +41,11 @@ fn a_bad_setting_is_named_by_its_path_and_its_value_is_not_shown() {
 #[test]
 fn what_is_dropped_or_dangerous_is_reported() {
     let warnings = check_entry(
-        json!({"command": "x", "sharring": "key", "limits": {"ram": 1}, "hiddenTools": ["rm"],
+        json!({"command": "x", "shared": "key", "limits": {"ram": 1}, "hiddenTools": ["rm"],
                "envFile": ".env", "env": {"GONE": null}, "unconfined": true, "autoApprove": ["a"]}),
         json!({"sharing": null}),
     );
-    let dropped = ["`sharring`", "`limits.ram`", "`hiddenTools`", "`envFile`", "`env.GONE`"];
+    let dropped = ["`shared`", "`limits.ram`", "`hiddenTools`", "`envFile`", "`env.GONE`"];
     assert_mentions(&warnings, &dropped);
     assert_mentions(&warnings, &["`unconfined`"]);
     assert_eq!(warnings.lines().count(), dropped.len() + 1, "{warnings}");

@@ -81,7 +81,7 @@ fn the_host_reads_no_format_by_itself() {
 #[test]
 fn an_unknown_importer_is_named() {
     let message = dry_run_in(&Host::builder(), "{}", &["--importer", "nope"]).failure();
-    assert_mentions(&message, &["`nope`", "plugin folder"]);
+    assert_mentions(&message, &["`nope`", "plugin install"]);
 }
 
 #[test]

@@ -82,7 +82,7 @@ async fn without_its_transport_plugin_a_server_says_why() {
         .await;
     assert_says(&host.server("local").await["error"], &["--disable-plugin stdio-bridge"]);
     assert_says(&host.server("old").await["error"], &["--disable-plugin sse"]);
-    assert_says(&host.server("odd").await["error"], &["carrier-pigeon", "plugin folder"]);
+    assert_says(&host.server("odd").await["error"], &["carrier-pigeon", "plugin install"]);
     instance(&connect(&host, "fine").await).await;
 }
 

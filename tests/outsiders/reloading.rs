@@ -12,7 +12,7 @@ use crate::support::*;
 #[tokio::test]
 async fn a_server_waits_for_its_plugin_and_is_told_when_it_goes() {
     let host = Host::serving(json!({"notes": behind(FAULTY)})).await;
-    assert_says(&host.server("notes").await["error"], &[FAULTY, "plugin folder"]);
+    assert_says(&host.server("notes").await["error"], &[FAULTY, "plugin install"]);
 
     let file = drop_in(&host.data_dir(), "any-name.wasm", &faulty('A'));
     host.wait_for_status("notes", "running").await;

@@ -11,6 +11,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+const THREADS: &str = "RUST_TEST_THREADS";
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
@@ -49,7 +51,12 @@ fn main() -> Result<()> {
         Chore::TestPlugins { names } => wasm::build_test_plugins(&names),
         Chore::Test { args } => {
             wasm::build_test_plugins(&[])?;
-            run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
+            let mut test = cargo();
+            if std::env::var_os(THREADS).is_none() {
+                // Most tests spend half their time waiting for a process or a timer.
+                test.env(THREADS, (2 * std::thread::available_parallelism()?.get()).to_string());
+            }
+            run(test.args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Chore::Bench { args } => {
             wasm::build_test_plugins(&["scripted-filter".into(), "faulty-transport".into()])?;
