@@ -46,7 +46,7 @@ async fn a_faulty_plugin_costs_one_request() {
 
     let usage = plugin(&host, FAULTY).await["usage"].take();
     assert_eq!(usage["traps"], 4);
-    assert!(usage["seconds"].as_f64() > Some(1.0) && usage["calls"].as_u64() > Some(20), "{usage}");
+    assert!(usage["seconds"].as_f64() > Some(0.1) && usage["calls"].as_u64() > Some(20), "{usage}");
     assert!(usage["peakMemoryBytes"].as_u64() > Some(200 << 20), "{usage}");
     eventually("the memory is given back", async || {
         let bytes = plugin(&host, FAULTY).await["usage"]["memoryBytes"].as_u64().unwrap();

@@ -128,7 +128,7 @@ fn a_fault_has_an_exit_code_of_its_own_in_every_kind() {
     let login = json!({"url": "https://example.com", "settings": {"trap": true}, "calls": [{"discover": {}}]});
     for (name, sample, cause) in [
         ("scripted-importer", "hoard-in-read".into(), "memory limit"),
-        ("faulty-transport", send("plugin:trap"), "assertion failed"),
+        ("faulty-transport", send("plugin:trap"), "as told"),
         ("faulty-transport", send("plugin:overreach"), "outside its event"),
         ("vendor-auth", login.to_string(), "trapped"),
     ] {

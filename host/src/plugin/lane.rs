@@ -1,8 +1,9 @@
 //! Keeps long calls off the threads that serve requests.
 //!
 //! A call begins on its task's thread, since nearly all end within microseconds. One that outlives
-//! its first slice goes on *aside*, on a thread of its own. A plugin whose calls keep failing
-//! there, or using up whole slices, gets only the time that nothing else wants.
+//! its first slice goes on *aside*, on a thread of its own. A plugin whose calls keep using
+//! up whole slices gets the lowest priority. Linux still lets such a thread hold a core for
+//! milliseconds, so one whose calls fail there is also *paced*: it rests after each short run.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -16,12 +17,19 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const WIDTH: usize = 2;
 /// A plugin makes up for the time that it took in this multiple of it.
 pub const REST_FACTOR: u32 = 50;
+/// A paced plugin rests for this multiple of each run.
+const PACING_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_millis(500);
+/// How far ahead failures may put `forgiven_at` before the plugin is paced, and at the most.
+const DEBT: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 const MAX_WARINESS: Duration = Duration::from_secs(10);
 
 pub struct Lane {
     places: Semaphore,
     /// When the plugin will have made up for the time that it ran aside.
     rested_at: Mutex<Instant>,
+    /// The same, for the calls that failed.
+    forgiven_at: Mutex<Instant>,
     /// Until then its large instances begin their calls aside.
     wary_until: Mutex<Instant>,
 }
@@ -29,7 +37,12 @@ pub struct Lane {
 impl Default for Lane {
     fn default() -> Self {
         let now = || Mutex::new(Instant::now());
-        Self { places: Semaphore::new(WIDTH), rested_at: now(), wary_until: now() }
+        Self {
+            places: Semaphore::new(WIDTH),
+            rested_at: now(),
+            forgiven_at: now(),
+            wary_until: now(),
+        }
     }
 }
 
@@ -73,6 +86,16 @@ impl Lane {
         Ok(outcome)
     }
 
+    /// Notes that a call ran aside, and failed after so long.
+    pub fn failed(&self, ran: Duration) {
+        let (mut forgiven_at, now) = (self.forgiven_at.lock(), Instant::now());
+        *forgiven_at = (now.max(*forgiven_at) + ran * REST_FACTOR).min(now + DEBT[1]);
+    }
+
+    pub fn is_paced(&self) -> bool {
+        *self.forgiven_at.lock() > Instant::now() + DEBT[0]
+    }
+
     /// Notes that an instance held its task's thread in a way that could not be interrupted.
     pub fn stalled(&self, took: Duration) {
         *self.wary_until.lock() = Instant::now() + MAX_WARINESS.min(took * REST_FACTOR);
@@ -81,6 +104,11 @@ impl Lane {
     pub fn is_wary(&self) -> bool {
         *self.wary_until.lock() > Instant::now()
     }
+}
+
+/// What a paced plugin owes for a run.
+pub fn rest_after(run: Duration) -> Duration {
+    LONGEST_REST.min(run * PACING_FACTOR)
 }
 
 /// How long this thread has run. Unlike the wall's clock, it does not blame a plugin for the times

@@ -16,7 +16,7 @@ use wasmtime::{ResourceLimiterAsync, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::fault::Exceeded;
-use super::lane::thread_time;
+use super::lane::{rest_after, thread_time};
 use super::{Fault, Plugin, auth};
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -72,6 +72,7 @@ pub struct State {
 struct Pace {
     is_long: AtomicBool,
     is_aside: AtomicBool,
+    is_paced: AtomicBool,
     is_watched: AtomicBool,
 }
 
@@ -168,6 +169,9 @@ impl Sandbox {
         account.meter.called(ran);
         outcome.map_err(|error| {
             account.meter.trapped();
+            if pace.is_long.load(Relaxed) {
+                account.lane.failed(ran);
+            }
             Fault::stopped(plugin.name(), &error)
         })
     }
@@ -193,10 +197,18 @@ async fn finish<T: Send>(
         };
         let began = Instant::now();
         pace.is_aside.store(place.is_some(), Relaxed);
+        let is_paced = place.is_some() && lane.is_paced();
+        pace.is_paced.store(is_paced, Relaxed);
         let polled = if place.is_some() { lane.run(limit, slice)? } else { slice() };
         pace.is_aside.store(false, Relaxed);
+        let took = began.elapsed();
+        *ran += took;
+        if is_paced {
+            tokio::time::sleep(rest_after(took)).await;
+            // The sleep may have used up the call's own wake-up.
+            waker.wake_by_ref();
+        }
         drop(place);
-        *ran += began.elapsed();
         match polled {
             Poll::Ready(outcome) => return outcome,
             Poll::Pending if *ran > limit => return Err(Exceeded::Deadline(limit).into()),
@@ -229,7 +241,7 @@ impl State {
         let now = (thread_time(), Instant::now());
         let first = *self.first_tick.get_or_insert(now);
         let is_over = if self.pace.is_aside.load(Relaxed) {
-            now.1 - first.1 > LATER_SLICE
+            self.pace.is_paced.load(Relaxed) || now.1 - first.1 > LATER_SLICE
         } else {
             // A call that has waited may be on another thread, with another clock.
             now.0.abs_diff(first.0) > FIRST_SLICE

@@ -65,6 +65,8 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         ("endless timers", "plugin:fidget"),
     ];
     let usual = (p99_beside("harmless").await? + p99_beside("harmless").await?) / 2;
+    // A plugin is paced only once a call has failed, which for a loop takes its whole deadline.
+    let first = p99_beside("plugin:loop").await?.div_duration_f64(usual);
     let mut disturbed = Vec::new();
     for (name, order) in orders {
         disturbed.push((name, p99_beside(order).await?));
@@ -77,7 +79,7 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         worst = worst.max(p99.div_duration_f64(usual));
         figures = figures.with(&format!("times that beside {name}"), p99.div_duration_f64(usual));
     }
-    Ok(figures.with(WORST_RATIO, worst))
+    Ok(figures.with(WORST_RATIO, worst).with("times that during its first loop", first))
 }
 
 /// Drops new versions of a server's transport into the folder under load. A lost call fails the row.
