@@ -62,6 +62,7 @@ impl super::Plugin {
 
 impl host::Host for State {
     fn log(&mut self, level: Level, message: String) {
+        self.count_log_line();
         let (plugin, account) = (self.plugin.name(), &self.plugin.account);
         match account.count_line().checked_sub(LOG_LINES_A_SECOND + 1) {
             None => {}

@@ -17,9 +17,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const WIDTH: usize = 2;
 /// A plugin makes up for the time that it took in this multiple of it.
 pub const REST_FACTOR: u32 = 50;
-/// A paced plugin rests for this multiple of each run.
-const PACING_FACTOR: u32 = 30;
-const LONGEST_REST: Duration = Duration::from_millis(500);
+const LONGEST_REST: Duration = Duration::from_secs(3);
 /// How far ahead failures may put `forgiven_at` before the plugin is paced, and at the most.
 const DEBT: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 const MAX_WARINESS: Duration = Duration::from_secs(10);
@@ -86,7 +84,7 @@ impl Lane {
         Ok(outcome)
     }
 
-    /// Notes that a call ran aside, and failed after so long.
+    /// Notes that a call which ran for so long failed aside, or flooded the log.
     pub fn failed(&self, ran: Duration) {
         let (mut forgiven_at, now) = (self.forgiven_at.lock(), Instant::now());
         *forgiven_at = (now.max(*forgiven_at) + ran * REST_FACTOR).min(now + DEBT[1]);
@@ -108,7 +106,7 @@ impl Lane {
 
 /// What a paced plugin owes for a run.
 pub fn rest_after(run: Duration) -> Duration {
-    LONGEST_REST.min(run * PACING_FACTOR)
+    LONGEST_REST.min(run * REST_FACTOR)
 }
 
 /// How long this thread has run. Unlike the wall's clock, it does not blame a plugin for the times

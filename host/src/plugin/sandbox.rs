@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,8 @@ const FIRST_SLICE: Duration = Duration::from_micros(500);
 const LATER_SLICE: Duration = Duration::from_millis(100);
 /// With more memory, one copy or one reply can hold a thread, and no tick interrupts those.
 const LARGE: usize = 16 << 20;
+/// A call that logs more lines counts as a failed slice, and its instance's next call is paced from its start.
+const FLOOD_LINES: u32 = 1000;
 const STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
@@ -73,10 +75,16 @@ struct Pace {
     is_long: AtomicBool,
     is_aside: AtomicBool,
     is_paced: AtomicBool,
+    /// The present or the last call's lines.
+    logged: AtomicU32,
     is_watched: AtomicBool,
 }
 
 impl Pace {
+    fn has_flooded(&self) -> bool {
+        self.logged.load(Relaxed) > FLOOD_LINES
+    }
+
     fn keep_clock_running(&self, plugin: &Plugin) {
         if !self.is_watched.swap(true, Relaxed) {
             plugin.code.engine.watch();
@@ -142,7 +150,9 @@ impl Sandbox {
         let (state, account) = (store.data_mut(), &plugin.account);
         (state.first_tick, state.requests) = (None, 0);
         let (limits, is_large) = (state.limits, state.memory_used > LARGE);
-        let begins_aside = is_large && account.lane.is_wary();
+        let begins_aside =
+            is_large && account.lane.is_wary() || pace.has_flooded() && account.lane.is_paced();
+        pace.logged.store(0, Relaxed);
         pace.is_long.store(begins_aside, Relaxed);
         store.set_epoch_deadline(1);
 
@@ -167,11 +177,13 @@ impl Sandbox {
             }
         };
         account.meter.called(ran);
+        if pace.has_flooded() {
+            account.lane.failed(LATER_SLICE);
+        } else if outcome.is_err() && pace.is_long.load(Relaxed) {
+            account.lane.failed(ran);
+        }
         outcome.map_err(|error| {
             account.meter.trapped();
-            if pace.is_long.load(Relaxed) {
-                account.lane.failed(ran);
-            }
             Fault::stopped(plugin.name(), &error)
         })
     }
@@ -236,6 +248,10 @@ impl Drop for Sandbox {
 }
 
 impl State {
+    pub fn count_log_line(&self) {
+        self.pace.logged.fetch_add(1, Relaxed);
+    }
+
     fn tick(&mut self) -> UpdateDeadline {
         self.pace.keep_clock_running(&self.plugin);
         let now = (thread_time(), Instant::now());
