@@ -121,3 +121,18 @@ async fn calls_go_on_when_the_log_cannot_be_written_and_the_loss_shows() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_page_holds_the_newest_entries_when_many_end_at_once() {
+    let host = notes(json!({})).start().await;
+    let call = json!({"name": "echo", "arguments": {"text": "hello"}});
+    let calls =
+        (0..200).map(|_| host.api(Method::POST, "/servers/notes/tools/call").json(&call).send());
+    futures_util::future::try_join_all(calls).await.unwrap();
+
+    let all = host.api_json("/audit?limit=1000").await;
+    for limit in (1..400).step_by(7) {
+        let page = host.api_json(&format!("/audit?limit={limit}")).await;
+        assert!(page.as_array().unwrap()[..] == all.as_array().unwrap()[..limit], "of {limit}");
+    }
+}

@@ -1,7 +1,7 @@
 //! What is kept of one request.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ const MAX_NAME_BYTES: usize = 128;
 const MAX_PAYLOAD_BYTES: usize = 64 << 10;
 
 pub struct Call {
+    /// Set when it is queued.
     pub ended: Timestamp,
     pub took: Duration,
     pub caller: Caller,
@@ -74,7 +75,7 @@ impl Call {
             (_, Some(_)) => Outcome::Error,
         };
         Self {
-            ended: Timestamp::now(),
+            ended: Timestamp(UNIX_EPOCH),
             took,
             caller: visit.caller.clone(),
             server: visit.server.clone(),

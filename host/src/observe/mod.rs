@@ -1,7 +1,8 @@
 //! The audit log, metrics and traces.
 //!
 //! A request only puts a small record in a queue. One thread takes the queue a few times a second,
-//! and does all the counting, formatting and writing.
+//! and does all the counting, formatting and writing. An entry gets its time under the lock that
+//! gives it its place, since a reader takes the last lines for the newest.
 
 mod activity;
 mod books;
@@ -33,7 +34,7 @@ use page::Page;
 use trace::Span;
 pub use trace::TRACEPARENT;
 
-use crate::access::Pass;
+use crate::access::{Pass, Timestamp};
 use crate::broker::{Note, Visit, Watcher};
 use crate::catalog::{Refusal, ServerView};
 use crate::plugin::Listing;
@@ -91,9 +92,9 @@ impl Observer {
     }
 
     pub async fn record(self: &Arc<Self>, change: Change) {
-        let mut line = Vec::new();
-        AuditEntry::from(change).write_line(&mut line);
         let write = move |books: &mut Books| {
+            let mut line = Vec::new();
+            AuditEntry::from(change).write_line(&mut line);
             books.audit.iter_mut().for_each(|audit| audit.write(AuditKind::Admin, &line));
         };
         self.with_books(write).await;
@@ -199,7 +200,7 @@ impl Observer {
         .await
     }
 
-    fn enqueue(&self, call: Call) {
+    fn enqueue(&self, mut call: Call) {
         let weight = call.weight();
         let mut queue = self.queue.lock();
         let before = queue.weight;
@@ -207,6 +208,7 @@ impl Observer {
             self.overflowed.fetch_add(1, Relaxed);
             return;
         }
+        call.ended = Timestamp::now();
         queue.calls.push(call);
         queue.weight += weight;
         drop(queue);
