@@ -143,7 +143,7 @@ impl Server {
 
     /// Reads the server's `auth.settings`.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.settings)
+        crate::typed::read(&self.settings)
             .map_err(|error| Failure::refused(format!("`auth.settings` is not valid: {error}")))
     }
 }

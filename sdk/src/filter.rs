@@ -71,7 +71,7 @@ pub trait Filter: Sized + 'static {
 impl Setup {
     /// Reads the operator's settings.
     pub fn settings<T: DeserializeOwned>(&self) -> Result<T, String> {
-        serde_json::from_str(&self.settings)
+        crate::typed::read(&self.settings)
             .map_err(|error| format!("`settings` is not valid: {error}"))
     }
 }
@@ -84,7 +84,7 @@ impl Call {
 
     /// Reads the arguments.
     pub fn arguments<T: DeserializeOwned>(&self) -> Result<T, String> {
-        serde_json::from_str(&self.arguments)
+        crate::typed::read(&self.arguments)
             .map_err(|error| format!("the arguments are not valid: {error}"))
     }
 }

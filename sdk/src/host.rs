@@ -35,7 +35,7 @@ pub use bindings::mcpbay::plugin::http::Failure;
 ///
 /// A change makes new instances, so the value may be kept. Fails if it is not a `T`.
 pub fn settings<T: DeserializeOwned>() -> Result<T, Failure> {
-    serde_json::from_str(&imports::settings()).map_err(|error| {
+    crate::typed::read(&imports::settings()).map_err(|error| {
         Failure::refused(format!("its settings are not valid: {error}; see `mcpbay plugin set`"))
     })
 }

@@ -52,6 +52,7 @@ pub mod storage;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 pub mod transport;
+mod typed;
 
 pub use {log, serde_json};
 

@@ -217,7 +217,7 @@ async fn a_login_that_nobody_finishes_times_out_and_a_later_call_starts_another(
 #[tokio::test]
 async fn the_flags_of_mcp_remote_shape_the_login() {
     let (provider, home) = (Provider::start().await, Host::builder().env("APP_SECRET", "sesame-1"));
-    provider.state().metadata["issuer"] = json!("https://cf.example");
+    let pin = format!("oauth.issuer={}", provider.take_another_name());
     let refusal =
         Background::spawn(&mut connect(&home, &provider.mcp_url(), &["--check"])).finish().await;
     assert_mentions(refusal.failure(), &["`oauth.issuer`", "--set"]);
@@ -233,7 +233,7 @@ async fn the_flags_of_mcp_remote_shape_the_login() {
         ["--static-oauth-client-metadata", r#"{ "scope": "read write" }"#],
         ["--resource", "https://tenant.example/"],
         ["--authorize-param", "audience=notes"],
-        ["--set", "oauth.issuer=https://cf.example"],
+        ["--set", &pin],
     ];
     let (url, output) = check(&home, &provider, flags.as_flattened()).await;
     output.success();

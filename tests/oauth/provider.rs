@@ -116,6 +116,13 @@ impl Provider {
         self.server.url("/mcp")
     }
 
+    /// Gives the issuer and its endpoints another host name than the server has for them.
+    pub fn take_another_name(&self) -> String {
+        let (other, mut state) = (self.url.replace("127.0.0.1", "localhost"), self.state());
+        state.metadata = state.metadata.to_string().replace(&self.url, &other).parse().unwrap();
+        other
+    }
+
     pub fn asked(&self, path: &str) -> Vec<Asked> {
         self.state().asked.iter().filter(|asked| asked.path == path).cloned().collect()
     }

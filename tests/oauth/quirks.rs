@@ -52,14 +52,14 @@ async fn github_has_no_registration_and_its_metadata_urls_have_paths() {
 #[tokio::test]
 async fn atlassian_names_another_issuer_which_has_to_be_pinned() {
     let provider = Provider::start().await;
-    provider.state().metadata["issuer"] = json!("https://cf.example");
+    let issuer = provider.take_another_name();
     for settings in [json!({}), json!({"oauth": {"issuer": "https://other.example"}})] {
         let host = host_for(&provider, settings).await;
-        assert_mentions(refusal(&host).await, &["oauth.issuer", "https://cf.example"]);
+        assert_mentions(refusal(&host).await, &["oauth.issuer", &issuer]);
         assert_eq!(login(&host).await["state"], "error");
     }
     assert!(provider.asked("/register").is_empty());
-    check(&provider, json!({"oauth": {"issuer": "https://cf.example"}})).await;
+    check(&provider, json!({"oauth": {"issuer": issuer}})).await;
 }
 
 #[tokio::test]
@@ -109,7 +109,6 @@ async fn slack_has_user_scope_a_nested_token_and_errors_with_status_200() {
     {
         let mut state = provider.state();
         state.resource_metadata["scopes_supported"] = json!(["chat:write", "search:read"]);
-        state.metadata["issuer"] = json!("https://slack.example");
         state.metadata["token_endpoint"] = json!(format!("{}/api/oauth.v2.access", provider.url));
         state.reshape = Some(Box::new(|status, mut tokens| {
             tokens["token_type"] = json!("user");
@@ -120,7 +119,7 @@ async fn slack_has_user_scope_a_nested_token_and_errors_with_status_200() {
         }));
     }
     let mut settings = app();
-    settings["oauth"]["issuer"] = json!("https://slack.example");
+    settings["oauth"]["issuer"] = json!(provider.take_another_name());
     check(&provider, settings).await;
     let asked = &provider.asked("/authorize")[0].params;
     assert_eq!(

@@ -83,6 +83,13 @@ async fn the_resource_follows_the_public_url() {
     assert_eq!(refusal.status, 401);
     assert!(refusal.header("www-authenticate").unwrap().contains(url));
     assert_eq!(company.client(json!({"aud": url})).initialize().await.status, 200);
+
+    let root = format!("{}/.well-known/oauth-protected-resource", company.host.url);
+    for (asked, named) in [("/tools/mcp", "/mcp"), ("/mcp/", "/mcp/"), ("/tools", ""), ("/", "")] {
+        let reply = Reply::to(http().get(format!("{root}{asked}"))).await;
+        let metadata: Value = serde_json::from_str(&reply.body).unwrap();
+        assert_eq!(metadata["resource"], format!("{url}{named}"));
+    }
 }
 
 #[tokio::test]
@@ -103,6 +110,10 @@ async fn each_claim_is_checked() {
         (json!({"exp": null}), 401, "exp"),
         (json!({"nbf": now() + 500}), 401, "not valid yet"),
         (json!({"sub": ""}), 401, "sub"),
+        (json!({"typ": "ID"}), 401, "not an access token"),
+        (json!({"token_use": "id"}), 401, "not an access token"),
+        (json!({"events": {}}), 401, "not an access token"),
+        (json!({"org": null}), 403, "resource_metadata"),
         (json!({"scope": "mcp-admin"}), 403, "insufficient_scope"),
         (json!({"org": {"groups": ["staff"]}}), 403, "teams"),
     ] {

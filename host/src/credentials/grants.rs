@@ -71,7 +71,7 @@ impl Grants<'_> {
         let endpoint = parse_url(endpoint)?;
         self.advisers.lent.guard.check_url(&endpoint).map_err(Failure::Refused)?;
 
-        let client = self.oauth_client()?.set_auth_uri(AuthUrl::from_url(endpoint));
+        let client = self.oauth_client()?.set_auth_uri(AuthUrl::from_url(endpoint.clone()));
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let mut request =
             client.authorize_url(|| CsrfToken::new(random_token())).set_pkce_challenge(challenge);
@@ -82,7 +82,9 @@ impl Grants<'_> {
         let usual = usual.into_iter().filter(|(name, _)| extras.iter().all(|(own, _)| own != name));
         let extras = extras.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in usual.chain(extras) {
-            if !value.is_empty() && !OWN_PARAMS.contains(&name) {
+            // Only `resource` may be given twice.
+            let is_set = name != "resource" && endpoint.query_pairs().any(|(own, _)| own == name);
+            if !value.is_empty() && !is_set && !OWN_PARAMS.contains(&name) {
                 request = request.add_extra_param(name, value);
             }
         }

@@ -16,7 +16,7 @@ impl Edge {
         headers: &HeaderMap,
         path: &str,
     ) -> Result<Admission, Refusal> {
-        let (token, path) = (bearer(headers), path.trim_end_matches('/'));
+        let token = bearer(headers);
         let by_key =
             |token| self.keys.caller_with(token).or_else(|| self.access.caller_with(token));
         if let Some(caller) = token.and_then(by_key) {
@@ -25,10 +25,12 @@ impl Edge {
         // A key that has ended must not lead into another team's data.
         let is_dead_key = token.is_some_and(|token| token.starts_with(KEY_PREFIX.as_bytes()));
         let refusal = match (self.access.oidc(), token) {
-            (Some(oidc), Some(token)) => match oidc.admit(token, path).await {
-                Ok(admission) => return Ok(admission),
-                Err(rejection) => rejected(rejection, oidc.challenge(path)),
-            },
+            (Some(oidc), Some(token)) => {
+                match oidc.admit(token, path.trim_end_matches('/')).await {
+                    Ok(admission) => return Ok(admission),
+                    Err(rejection) => rejected(rejection, oidc.challenge(path)),
+                }
+            }
             _ if self.options.allow_anonymous && !is_dead_key => {
                 return Ok(Admission { caller: self.keys.anonymous(), until: None });
             }
@@ -57,9 +59,14 @@ impl Edge {
 
     /// It is the same for a server that exists and one that does not.
     pub(super) fn resource_metadata(&self, path: &str) -> Option<Response> {
-        let resource = path.strip_prefix(Oidc::METADATA_PATH)?.trim_end_matches('/');
-        let is_resource = resource.is_empty() || endpoint::in_path(resource).is_some();
-        let metadata = self.access.oidc().filter(|_| is_resource)?.metadata(resource);
+        let asked = path.strip_prefix(Oidc::METADATA_PATH)?;
+        // A client that derives this URL from the endpoint's puts the public path in it.
+        let below = asked.strip_prefix(self.guard.public_url.now().path_prefix());
+        let resource = below.into_iter().chain([asked]).find_map(|path| match path {
+            "" | "/" => Some(""),
+            _ => endpoint::in_path(path).map(|_| path),
+        })?;
+        let metadata = self.access.oidc()?.metadata(resource);
         Some(respond::json(StatusCode::OK, metadata.to_string().into()))
     }
 }
@@ -109,7 +116,7 @@ fn rejected(rejection: Rejection, how: String) -> Refusal {
         }
         Rejection::NoTeam => {
             let problem = "you are in none of this host's teams; ask the operator, see --oidc-team";
-            Refusal::new(StatusCode::FORBIDDEN, code::REFUSED, problem)
+            challenge(StatusCode::FORBIDDEN, problem, how)
         }
         Rejection::ProviderAway => {
             let problem =

@@ -74,6 +74,10 @@ fn application(
         "token_endpoint_auth_method":
             settings.token_endpoint_auth_method.as_deref().or(method).unwrap_or(NONE),
     });
+    let grants = &metadata.grant_types_supported;
+    if grants.is_some() && !lists(grants, "refresh_token") {
+        application["grant_types"] = json!(["authorization_code"]);
+    }
     if !provider.scopes.is_empty() {
         application["scope"] = provider.scopes.join(" ").into();
     }

@@ -9,6 +9,7 @@ pub struct Location {
     pub origin: String,
     host: String,
     path: String,
+    had_final_slash: bool,
 }
 
 impl Location {
@@ -21,7 +22,9 @@ impl Location {
         };
         let host = uri.host()?.to_ascii_lowercase();
         let origin = format!("{scheme}://{host}{port}");
-        Some(Self { origin, host, path: uri.path().trim_end_matches('/').to_owned() })
+        let path = uri.path().trim_end_matches('/').to_owned();
+        let had_final_slash = !path.is_empty() && path != uri.path();
+        Some(Self { origin, host, path, had_final_slash })
     }
 
     pub fn canonical(&self) -> String {
@@ -43,7 +46,8 @@ impl Location {
     /// Where a server's protected resource metadata may be, in the order to try.
     pub fn resource_metadata_urls(&self) -> Vec<String> {
         let root = format!("{}/.well-known/oauth-protected-resource", self.origin);
-        let mut urls = vec![format!("{root}{}", self.path), root];
+        let (path, slash) = (&self.path, if self.had_final_slash { "/" } else { "" });
+        let mut urls = vec![format!("{root}{path}{slash}"), format!("{root}{path}"), root];
         urls.dedup();
         urls
     }
@@ -74,6 +78,16 @@ mod tests {
         let url = "HTTPS://me:pw@A.example:443/Mcp/?key=1#x";
         assert_eq!(at(url).canonical(), "https://a.example/Mcp");
         assert_eq!(at("http://[::1]:8080").canonical(), "http://[::1]:8080");
+    }
+
+    #[test]
+    fn metadata_is_sought_with_a_paths_final_slash_first() {
+        let root = "https://a.example/.well-known/oauth-protected-resource";
+        assert_eq!(at("https://a.example/").resource_metadata_urls(), [root]);
+        assert_eq!(
+            at("https://a.example/mcp/?key=1").resource_metadata_urls(),
+            ["/mcp/", "/mcp", ""].map(|path| format!("{root}{path}"))
+        );
     }
 
     #[test]

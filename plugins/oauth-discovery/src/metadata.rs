@@ -30,6 +30,7 @@ pub struct IssuerMetadata {
     pub registration_endpoint: Option<String>,
     pub revocation_endpoint: Option<String>,
     pub scopes_supported: Option<Vec<String>>,
+    pub grant_types_supported: Option<Vec<String>>,
     pub code_challenge_methods_supported: Option<Vec<String>>,
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub client_id_metadata_document_supported: Option<bool>,
@@ -48,10 +49,7 @@ pub fn find(server_url: &str, bearer: &Bearer, settings: &Settings) -> Result<Fo
         return Ok(own(configured(token_endpoint, settings)?));
     }
 
-    let mut urls = server.resource_metadata_urls();
-    urls.retain(|url| Some(url) != bearer.resource_metadata.as_ref());
-    urls.splice(..0, bearer.resource_metadata.clone());
-    let Some(resource) = first_document::<ResourceMetadata>(&urls)? else {
+    let Some(resource) = resource_metadata(&server, bearer)? else {
         // Revision 2025-03-26 had no resource metadata: the server's origin was the issuer.
         let found = issuer_metadata(&server.origin, settings)?;
         return Ok(own(found.unwrap_or_else(|| guessed(&server.origin))));
@@ -69,6 +67,14 @@ pub fn find(server_url: &str, bearer: &Bearer, settings: &Settings) -> Result<Fo
     })?;
     let resource_scopes = resource.scopes_supported.unwrap_or_default();
     Ok(Found { resource: resource.resource, resource_scopes, issuer })
+}
+
+/// Each place may name another provider, so a later one counts only if the earlier have none.
+fn resource_metadata(server: &Location, bearer: &Bearer) -> Result<Option<ResourceMetadata>> {
+    let mut urls = server.resource_metadata_urls();
+    urls.retain(|url| Some(url) != bearer.resource_metadata.as_ref());
+    urls.splice(..0, bearer.resource_metadata.clone());
+    urls.chunks(1).find_map(|url| first_document(url).transpose()).transpose()
 }
 
 /// Otherwise a server could collect tokens that are meant for another.
@@ -92,6 +98,16 @@ fn issuer_metadata(named: &str, settings: &Settings) -> Result<Option<IssuerMeta
         return Err(Failure::refused(format!(
             "its provider's metadata names the issuer {found} in place of {expected}; if you \
              trust that issuer, set `oauth.issuer` to it"
+        )));
+    }
+    // Anyone can claim a pinned issuer's name, to be sent what is meant for it.
+    let origin = |url: &str| Location::parse(url).map(|location| location.origin);
+    let is_elsewhere = |url: &str| origin(url) != origin(found);
+    let takers = [Some(metadata.token_endpoint.as_str()), metadata.revocation_endpoint.as_deref()];
+    if is_elsewhere(named) && takers.into_iter().flatten().any(is_elsewhere) {
+        return Err(Failure::refused(format!(
+            "its provider {named} claims to be {found}, but takes tokens elsewhere; if you trust \
+             it, set `oauth.authorization_endpoint` and `oauth.token_endpoint`"
         )));
     }
     Ok(Some(metadata))

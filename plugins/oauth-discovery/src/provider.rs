@@ -27,6 +27,8 @@ pub fn describe(
         ));
     }
 
+    // A token can be had only for a resource that its login named.
+    let resource = settings.authorization_params.get("resource").cloned().or(resource);
     let mut params = quirks::authorization_params(&metadata, &scopes);
     params.extend(settings.authorization_params.clone());
     Ok(Provider {
@@ -37,7 +39,7 @@ pub fn describe(
             .or(metadata.authorization_endpoint),
         token_endpoint: metadata.token_endpoint,
         revocation_endpoint: metadata.revocation_endpoint,
-        resource: url_or(&settings.resource, resource),
+        resource: url_or(&settings.resource, resource.filter(|url| !url.is_empty())),
         scopes,
         authorization_params: params.into_iter().collect(),
     })

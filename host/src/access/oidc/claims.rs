@@ -33,6 +33,10 @@ impl Verified {
 
 impl Oidc {
     pub(super) fn judge(&self, claims: &Value) -> Result<Verified, Rejection> {
+        // Few providers mark access tokens as RFC 9068 asks, but these marks mean another kind.
+        if claims["typ"] == "ID" || claims["token_use"] == "id" || claims["events"].is_object() {
+            return Err(Rejection::Invalid("the token is not an access token"));
+        }
         let subject = claims["sub"].as_str().filter(|subject| !subject.is_empty());
         let (subject, expiry) = subject
             .zip(claims["exp"].as_f64())
