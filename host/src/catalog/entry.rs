@@ -45,6 +45,7 @@ struct State {
     file_error: Option<String>,
     last_operation: String,
     operation_error: Option<String>,
+    reported_error: Option<String>,
     /// Shared by all the work that is queued.
     superseded: CancellationToken,
 }
@@ -80,6 +81,7 @@ impl Entry {
             file_error: None,
             last_operation: String::new(),
             operation_error: None,
+            reported_error: None,
             superseded: gone.child_token(),
         };
         state.publish(&catalog.broker, &id);
@@ -229,6 +231,11 @@ impl Entry {
     /// Logs how a start went.
     pub fn report(&self) {
         let ServerView { name, status, error, url, .. } = self.view();
+        // Each change of any plugin tries a server that waits for one again.
+        let before = std::mem::replace(&mut self.state.lock().reported_error, error.clone());
+        if before == error && self.has_failed_over_a_plugin() {
+            return;
+        }
         match (status, error) {
             (_, None) => tracing::info!("server `{name}` is ready at {url}"),
             (Status::NeedsAuthorization, Some(error)) => tracing::warn!("server `{name}`: {error}"),

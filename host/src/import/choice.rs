@@ -117,7 +117,7 @@ impl Attempts<'_> {
         let also: String = faults.iter().map(|fault| format!("; {fault}")).collect();
         match self.refusal {
             Some(refusal) => anyhow!("{refusal}{also}{advice}"),
-            None if self.found_nothing => NoServers(also + &advice).into(),
+            None if self.found_nothing => NoServers(also).into(),
             None if !faults.is_empty() => anyhow!("{}", faults.join("; ")),
             None if self.text.trim().is_empty() => anyhow!("it is empty; paste a config into it"),
             None => anyhow!(

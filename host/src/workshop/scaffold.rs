@@ -50,7 +50,7 @@ fn check_name(name: &str) -> Result<()> {
             && name.starts_with(|first: char| first.is_ascii_lowercase())
             && name.chars().all(is_plain),
         "{name:?} cannot name a plugin; use 1 to 64 lower-case letters, digits, `-` or `_`, \
-         with a letter first, as in `acme-auth`"
+         with a letter first, as in `acme-auth`, and choose its place with --folder"
     );
     ensure!(
         !TAKEN_NAMES.split(' ').any(|taken| taken == name.replace('_', "-")),
