@@ -1,7 +1,9 @@
 //! The recent output of one server: its install, its standard error and its noise.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -13,6 +15,8 @@ const KEPT_LINES: usize = 1000;
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 /// Hiding a shorter value, such as `1` or `true`, would garble the log and protect nothing.
 const MIN_SECRET_LENGTH: usize = 6;
+/// For each login. A reply may quote a token that has been replaced since its request.
+const KEPT_TOKENS: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct ServerLog(Arc<Shared>);
@@ -20,7 +24,13 @@ pub struct ServerLog(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     lines: watch::Sender<Lines>,
-    secrets: Mutex<Vec<String>>,
+    secrets: Mutex<Vec<Secret>>,
+}
+
+struct Secret {
+    text: String,
+    login: Option<String>,
+    seen: Instant,
 }
 
 #[derive(Default)]
@@ -33,20 +43,40 @@ struct Lines {
 impl ServerLog {
     /// From now on, `secret` is masked wherever it appears.
     pub fn hide(&self, secret: &str) {
+        self.hide_for(None, secret);
+    }
+
+    /// Masks `token` until `login` has had several newer ones.
+    pub fn hide_token(&self, login: &str, token: &str) {
+        self.hide_for(Some(login), token);
+    }
+
+    fn hide_for(&self, login: Option<&str>, text: &str) {
         let mut secrets = self.0.secrets.lock();
-        for line in secret.lines().filter(|line| line.len() >= MIN_SECRET_LENGTH) {
-            if !secrets.iter().any(|known| known == line) {
-                secrets.push(line.to_owned());
+        for line in text.lines().filter(|line| line.len() >= MIN_SECRET_LENGTH) {
+            let mut known = secrets.iter_mut().filter(|it| it.login.as_deref() == login);
+            match known.find(|it| it.text == line) {
+                Some(secret) => secret.seen = Instant::now(),
+                None => {
+                    let (text, login) = (line.to_owned(), login.map(str::to_owned));
+                    secrets.push(Secret { text, login, seen: Instant::now() });
+                }
             }
         }
+        if login.is_some() {
+            secrets.sort_by_key(|secret| Reverse(secret.seen));
+            let mut places = 0..KEPT_TOKENS;
+            secrets.retain(|secret| secret.login.as_deref() != login || places.next().is_some());
+        }
         // A secret that contains another must be masked first.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.sort_by_key(|secret| Reverse(secret.text.len()));
     }
 
     /// Masks every hidden secret in `text`.
     pub fn redact(&self, text: &str) -> String {
         let secrets = self.0.secrets.lock();
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        let quoted = secrets.iter().filter(|secret| text.contains(&secret.text));
+        quoted.fold(text.to_owned(), |text, secret| text.replace(&secret.text, "[hidden]"))
     }
 
     pub fn write(&self, line: &str) {
@@ -124,6 +154,21 @@ mod tests {
         let output = "x".repeat(MAX_LINE_BYTES as usize - 1) + "hunter22\nnext";
         log.copy_from(output.as_bytes()).await;
         assert_eq!(log.since(1), (vec!["next".into()], 2));
+    }
+
+    #[test]
+    fn only_a_logins_own_old_tokens_are_forgotten() {
+        let log = ServerLog::default();
+        log.hide("hunter22");
+        log.hide_token("red", "lasting");
+        for number in 100..200 {
+            log.hide_token("blue", "refresh");
+            log.hide_token("blue", &format!("token-{number}"));
+        }
+        assert_eq!(
+            log.redact("hunter22 lasting refresh token-199 token-198 token-100"),
+            "[hidden] [hidden] [hidden] [hidden] [hidden] token-100"
+        );
     }
 
     #[test]

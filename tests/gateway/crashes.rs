@@ -37,6 +37,18 @@ async fn a_crash_fails_the_calls_in_flight_and_sessions_outlive_it() {
         );
         host.wait_for_status("notes", "running").await;
         wait_for_log(&host, "notes", "out of cheese").await;
+        assert_omits(&host.output(), &["cheese"]);
+    }
+}
+
+#[tokio::test]
+async fn a_crash_quotes_no_output_where_callers_have_their_own_processes() {
+    for sharing in ["key", "session"] {
+        let host = notes(&[], json!({"sharing": sharing})).await;
+        let client = host.client("notes").connect(Wire::Http).await;
+        let response = client.call("crash", json!({"text": "out of cheese"})).await;
+        assert_explains(error(&response, UNAVAILABLE), &["status 7"]);
+        assert_omits(&response.to_string(), &["cheese"]);
     }
 }
 

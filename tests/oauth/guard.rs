@@ -74,7 +74,11 @@ async fn a_server_elsewhere_may_not_lead_to_loopback_unless_allowed() {
     let seen = provider.server.seen().len();
     let host = serving(json!({"headers": {"X-Api-Key": "sesame-1"}})).await;
     assert_mentions(&host.server("notes").await["error"], &["plain HTTP", "allowHttp"]);
-    assert!(provider.server.seen()[seen..].iter().all(|seen| seen.header("x-api-key").is_none()));
+    let host = serving(json!({"url": url.replace("://", "://sesame-1@")})).await;
+    assert_mentions(&host.server("notes").await["error"], &["plain HTTP", "allowHttp"]);
+    for name in ["x-api-key", "authorization"] {
+        assert!(provider.server.seen()[seen..].iter().all(|seen| seen.header(name).is_none()));
+    }
 }
 
 #[tokio::test]

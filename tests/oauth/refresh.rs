@@ -176,3 +176,21 @@ async fn client_credentials_need_no_person() {
         assert_eq!(asked.headers["authorization"], "Basic YXBwOnNlc2FtZS0x");
     }
 }
+
+#[tokio::test]
+async fn a_token_that_the_server_quotes_in_an_error_is_masked() {
+    let provider = Provider::start().await;
+    let (_host, client) = logged_in(&provider, json!({})).await;
+    provider.end_access_tokens();
+    assert_works(&client).await;
+    for status in [200, 400, 403] {
+        let issued = provider.state().issued.clone();
+        provider.server.intercept(move |_| {
+            let error = json!({"code": 1, "message": issued.join(" "), "data": {"got": issued}});
+            Some(reply(status, &json!({"jsonrpc": "2.0", "id": null, "error": error})))
+        });
+        let response = echo(&client).await.to_string();
+        assert_mentions(&response, &["[hidden]"]);
+        assert_no_token(&provider, &response);
+    }
+}

@@ -59,8 +59,9 @@ impl Logins {
         let advisers = Advisers::new(plugins, url, settings)?;
         let is_safe = advisers.lent.guard.server_is_safe();
         let asks_for_login = settings.oauth.is_some() || settings.auth.is_some();
+        let has_user = !url.username().is_empty() || url.password().is_some();
         ensure!(
-            is_safe || (headers.is_empty() && url.password().is_none() && !asks_for_login),
+            is_safe || (headers.is_empty() && !has_user && !asks_for_login),
             "its headers or credentials would cross plain HTTP; use an https URL, or set \
              `allowHttp` to true"
         );
@@ -78,7 +79,7 @@ impl Logins {
         ]);
         let key_prefix =
             format!("{}{:.24x}/", key_prefix(id), Sha256::digest(identity.to_string()));
-        let has_own = headers.contains_key(AUTHORIZATION) || url.password().is_some();
+        let has_own = headers.contains_key(AUTHORIZATION) || has_user;
         let server = Server {
             id: id.to_owned(),
             name: name.to_owned(),

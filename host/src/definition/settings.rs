@@ -125,7 +125,7 @@ impl Settings {
     pub fn has_one_tenant(&self) -> bool {
         let is_one_team =
             self.teams.as_deref().is_none_or(|teams| matches!(teams, [team] if team != "*"));
-        is_one_team && self.sharing != Some(Sharing::Key)
+        is_one_team && !matches!(self.sharing, Some(Sharing::Key | Sharing::Session))
     }
 
     pub fn pins_tools(&self) -> bool {

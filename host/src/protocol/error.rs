@@ -1,5 +1,7 @@
 //! JSON-RPC errors.
 
+use serde_json::Value;
+
 use super::{Json, Object};
 
 pub mod code {
@@ -42,7 +44,7 @@ impl RpcError {
         Self::new(code::METHOD_NOT_FOUND, format!("method not found: {method}"))
     }
 
-    pub fn with_data(self, data: serde_json::Value) -> Self {
+    pub fn with_data(self, data: Value) -> Self {
         Self(self.0.with("data", Json::of(data)))
     }
 
@@ -58,6 +60,25 @@ impl RpcError {
         self.0.str("message").unwrap_or_default().into_owned()
     }
 
+    /// Passes its texts through `mask`, but for data that the protocol has clients act on.
+    pub fn masked(mut self, mask: impl Fn(&str) -> String) -> Self {
+        use code::{MISSING_CAPABILITY, UNSUPPORTED_VERSION, URL_ELICITATION_REQUIRED};
+        let is_acted_on = matches!(
+            self.code(),
+            URL_ELICITATION_REQUIRED | MISSING_CAPABILITY | UNSUPPORTED_VERSION
+        );
+        for (name, json) in
+            self.0.clone().iter().filter(|(name, _)| *name != "data" || !is_acted_on)
+        {
+            let Some(given) = json.read::<Value>() else { continue };
+            let masked = map_texts(&given, &mask);
+            if masked != given {
+                self.0.set(name.to_owned(), Json::of(masked));
+            }
+        }
+        self
+    }
+
     /// The URLs that a legacy server wants visited before it takes the request.
     pub fn url_elicitations(&self) -> Vec<Object> {
         let data = self.0.object("data").filter(|_| self.code() == code::URL_ELICITATION_REQUIRED);
@@ -66,11 +87,22 @@ impl RpcError {
         elicitations.iter().filter_map(Json::object).collect()
     }
 
-    pub fn missing_capability(required: serde_json::Value) -> Self {
+    pub fn missing_capability(required: Value) -> Self {
         Self::new(
             code::MISSING_CAPABILITY,
             "the server needs a capability that the client has not declared",
         )
         .with_data(serde_json::json!({ "requiredCapabilities": required }))
+    }
+}
+
+fn map_texts(value: &Value, map: &impl Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => map(text).into(),
+        Value::Array(items) => items.iter().map(|item| map_texts(item, map)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(name, value)| (map(name), map_texts(value, map))).collect()
+        }
+        _ => value.clone(),
     }
 }

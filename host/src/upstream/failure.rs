@@ -46,11 +46,15 @@ impl Failure {
                 code::UNAVAILABLE
             }
         };
+        let text = if may_read_log { self.to_string() } else { self.cause() };
+        RpcError::new(code, format!("server `{server}`: {text}"))
+    }
+
+    /// Leaves out the server's last output, which may quote anyone's call.
+    pub fn cause(&self) -> String {
         match self {
-            Self::Ended { cause, .. } if !may_read_log => {
-                RpcError::new(code, format!("server `{server}`: {cause}"))
-            }
-            _ => RpcError::new(code, format!("server `{server}`: {self}")),
+            Self::Ended { cause, .. } => cause.clone(),
+            _ => self.to_string(),
         }
     }
 

@@ -280,10 +280,10 @@ impl Upstream {
         let Some(delay) = policy.crashed(ran_for, Instant::now()) else {
             let failure = failure
                 .advising("it keeps crashing, so fix the cause and run `mcpbay server restart`");
-            tracing::error!(server, "{failure}");
+            tracing::error!(server, "{}", failure.cause());
             return (Phase::Failed(failure, Instant::now()), None);
         };
-        tracing::warn!(server, "restarting in {} s: {failure}", delay.as_secs());
+        tracing::warn!(server, "restarting in {} s: {}", delay.as_secs(), failure.cause());
         (Phase::Restarting(failure), Some(delay))
     }
 

@@ -169,6 +169,18 @@ impl Keeper {
         ready.as_ref().map(|(_, lease)| *lease).or(granted)
     }
 
+    /// A server or a provider may quote what it refuses.
+    fn hide_tokens(&self) {
+        let Memory { ready, record, .. } = &*self.memory;
+        let granted = record.grant.iter().map(|grant| &grant.tokens);
+        let granted = granted.flat_map(|tokens| tokens.refresh.iter().chain([&tokens.access]));
+        let ready = ready.iter().flat_map(|(headers, _)| headers.values());
+        let without_scheme = ready.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        for token in granted.map(String::as_str).chain(without_scheme) {
+            self.server().log.hide_token(&self.login.key, token);
+        }
+    }
+
     fn rejected_at(&self) -> Option<u64> {
         self.memory.rejected.filter(|(serial, _)| *serial == self.serial()).map(|(_, time)| time)
     }
@@ -176,6 +188,7 @@ impl Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
+        self.hide_tokens();
         let Memory { ready, record, is_unsaved, is_closing, backoff, .. } = &*self.memory;
         if *is_unsaved {
             // Every request, and the background task, now goes through `take`, which saves.

@@ -8,7 +8,7 @@ use super::Link;
 use super::assembly::Assembled;
 use crate::plugin::Fault;
 use crate::plugin::transport::{self as wit, Action, Piece};
-use crate::protocol::{self, Invalid, Json, Message, Parsed, Response, code};
+use crate::protocol::{self, Invalid, Json, Message, Parsed, Response, RpcError, code};
 use crate::text::one_line;
 use crate::upstream::Failure;
 use crate::upstream::connection::State;
@@ -127,6 +127,10 @@ impl Link {
     /// Returns false for what is not even meant as JSON-RPC.
     fn deliver(&self, message: Result<Message, Invalid>, call: Option<u64>) -> bool {
         match message {
+            Ok(Message::Response(Response { id, outcome: Err(error) })) => {
+                let outcome = Err(self.masked(error));
+                self.connection.receive(Message::Response(Response { id, outcome }), call);
+            }
             Ok(message) => self.connection.receive(message, call),
             Err(Invalid { id, .. }) if id == Json::NULL => return false,
             Err(invalid) if invalid.has_method => {
@@ -146,16 +150,19 @@ impl Link {
         true
     }
 
+    /// A server that refuses credentials may quote them.
+    fn masked(&self, error: RpcError) -> RpcError {
+        error.masked(|text| self.spec.log.redact(text))
+    }
+
     fn failure(&self, wit::Failure { reason, status, body }: wit::Failure) -> Failure {
         let reason = one_line(&self.spec.log.redact(&reason));
         if status.is_none() {
             return Failure::Unavailable(reason);
         }
-        // A server that refuses credentials may quote them.
-        let body = self.spec.log.redact(&String::from_utf8_lossy(&body));
         let error = match protocol::parse(body.into()) {
             Ok(Parsed::One(Message::Response(Response { outcome: Err(error), .. }))) => {
-                Some(Box::new(error))
+                Some(Box::new(self.masked(error)))
             }
             _ => None,
         };
