@@ -11,13 +11,6 @@ use wide::u8x32;
 use super::Json;
 
 const BLOCK: usize = 32;
-const IS_SHORT_ESCAPE: [bool; 256] = {
-    let (mut table, mut letters) = ([false; 256], br#""\/bfnrt"#.as_slice());
-    while let [letter, rest @ ..] = letters {
-        (table[*letter as usize], letters) = (true, rest);
-    }
-    table
-};
 
 pub struct Scanner<'a> {
     source: &'a ByteString,
@@ -173,28 +166,19 @@ impl<'a> Scanner<'a> {
     /// Says whether it had escapes.
     #[inline(always)]
     fn skip_rest_of_string(&mut self) -> Result<bool, Flaw> {
-        let (text, mut block, mut has_escapes) = (self.text, self.at, false);
+        let mut at = self.at;
         loop {
-            let (mut specials, mut next_block) = (specials_in(&text[block..]), block + BLOCK);
-            while specials != 0 {
-                let offset = specials.trailing_zeros() as usize;
-                let at = block + offset;
-                match text.get(at..).unwrap_or_default() {
-                    [b'"', ..] => {
-                        self.at = at + 1;
-                        return Ok(has_escapes);
-                    }
-                    [b'\\', letter, ..] if IS_SHORT_ESCAPE[usize::from(*letter)] => {}
-                    [b'\\', b'u', a, b, c, d, ..]
-                        if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {}
-                    _ => return Err(Flaw(at)),
-                }
-                // What is escaped means nothing, even where it begins the next block.
-                specials &= !(0b11 << offset);
-                (next_block, has_escapes) = (next_block.max(at + 2), true);
+            let block = Block::at(&self.text[at..]);
+            let specials = (block.is(b'"') | block.is(b'\\') | block.controls()).to_bitmask();
+            if specials != 0 {
+                at += specials.trailing_zeros() as usize;
+                break;
             }
-            block = next_block;
+            at += BLOCK;
         }
+        let has_escapes = self.text.get(at) != Some(&b'"');
+        self.at = 1 + if has_escapes { closing_quote(self.text, at)? } else { at };
+        Ok(has_escapes)
     }
 
     #[inline(always)]
@@ -264,15 +248,100 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Has a bit for each of the first bytes that a string cannot hold as it is, and for the text's end.
+/// Finds the end of a string from `start`, which is not within an escape. Source code and quoted
+/// JSON have an escape every few bytes, so the usual ones are checked a block at a time.
+fn closing_quote(text: &[u8], mut start: usize) -> Result<usize, Flaw> {
+    let mut begins_escaped = 0;
+    loop {
+        let block = Block::at(&text[start..]);
+        let [quotes, backslashes, controls] = [block.is(b'"'), block.is(b'\\'), block.controls()]
+            .map(|it| u64::from(it.to_bitmask()));
+        if quotes | backslashes | controls | begins_escaped != 0 {
+            let escaped = escaped_by(backslashes & !begins_escaped) | begins_escaped;
+            let end = (quotes & !escaped | controls).trailing_zeros() as usize;
+            let usual = (block.is(b'n') | block.is(b't')).to_bitmask();
+            let mut unusual = (escaped & !(quotes | backslashes)) as u32 & !usual;
+            while unusual != 0 && unusual.trailing_zeros() as usize <= end {
+                let at = start + unusual.trailing_zeros() as usize;
+                match &text[at..] {
+                    [b'/' | b'b' | b'f' | b'r', ..] => {}
+                    [b'u', a, b, c, d, ..]
+                        if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {}
+                    _ => return Err(Flaw(at)),
+                }
+                unusual &= unusual - 1;
+            }
+            if end < BLOCK {
+                return if quotes >> end & 1 == 1 {
+                    Ok(start + end)
+                } else {
+                    Err(Flaw(start + end))
+                };
+            }
+            begins_escaped = escaped >> BLOCK;
+        }
+        start += BLOCK;
+    }
+}
+
+/// Has a bit for each byte that follows an odd number of `backslashes` in a row.
 #[inline(always)]
-fn specials_in(text: &[u8]) -> u32 {
-    let block = u8x32::from(text.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; BLOCK];
-        padded[..text.len()].copy_from_slice(text);
-        padded
-    }));
-    let is = |byte| block.simd_eq(u8x32::splat(byte));
-    let is_control = block.simd_eq(block.min(u8x32::splat(0x1f)));
-    (is(b'"') | is(b'\\') | is_control).to_bitmask()
+fn escaped_by(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    let firsts = backslashes & !(backslashes << 1);
+    // Adding a run's first bit carries to the byte after it.
+    let after_runs_from = |places: u64| (backslashes + (firsts & places)) & !backslashes;
+    after_runs_from(EVEN) & !EVEN | after_runs_from(!EVEN) & EVEN
+}
+
+/// The first bytes of a text. Past its end they are zeroes, which no string may hold.
+#[derive(Clone, Copy)]
+struct Block(u8x32);
+
+impl Block {
+    #[inline(always)]
+    fn at(text: &[u8]) -> Self {
+        Self(u8x32::from(text.first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; BLOCK];
+            padded[..text.len()].copy_from_slice(text);
+            padded
+        })))
+    }
+
+    #[inline(always)]
+    fn is(self, byte: u8) -> u8x32 {
+        self.0.simd_eq(u8x32::splat(byte))
+    }
+
+    #[inline(always)]
+    fn controls(self) -> u8x32 {
+        self.0.simd_eq(self.0.min(u8x32::splat(0x1f)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::IgnoredAny;
+
+    use super::*;
+
+    #[test]
+    fn escapes_are_read_alike_wherever_a_block_ends() {
+        let parts = ["\\", "\"", "n", "r", "u00e9", "x", "\n", ""];
+        let cases = (0..parts.len().pow(4)).map(|number| {
+            String::from_iter(
+                (0..4).map(|place| parts[number / parts.len().pow(place) % parts.len()]),
+            )
+        });
+        for case in cases {
+            for gap in BLOCK - 10..BLOCK + 2 {
+                for opening in ["\"", "\"\\n"] {
+                    let text = ByteString::from(format!("{opening}{}{case}\"", "a".repeat(gap)));
+                    let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok();
+                    let scanned = Scanner::new(&text).whole(Scanner::skip_value);
+                    assert_eq!(scanned.is_ok(), is_json, "{text}");
+                }
+            }
+        }
+    }
 }
