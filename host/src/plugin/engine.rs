@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub struct Engine {
     /// How many calls need the clock to keep running.
     watched: Arc<AtomicUsize>,
     clock: Thread,
+    has_traffic: AtomicBool,
 }
 
 impl Engine {
@@ -56,11 +57,23 @@ impl Engine {
                 thread::park();
             }
         })?;
-        Ok(Self { wasmtime, linker, tick_wanted, watched, clock: clock.thread().clone() })
+        let (clock, has_traffic) = (clock.thread().clone(), false.into());
+        Ok(Self { wasmtime, linker, tick_wanted, watched, clock, has_traffic })
     }
 
     pub fn compile(&self, bytes: &[u8]) -> wasmtime::Result<InstancePre<State>> {
         self.linker.instantiate_pre(&Component::new(&self.wasmtime, bytes)?)
+    }
+
+    pub fn note_call(&self) {
+        if !self.has_traffic.load(Relaxed) {
+            self.has_traffic.store(true, Relaxed);
+        }
+    }
+
+    /// Says whether any plugin has been called since this was last asked.
+    pub fn take_traffic(&self) -> bool {
+        self.has_traffic.swap(false, Relaxed)
     }
 
     /// Keeps the clock running until `unwatch`. After a call's first tick, wasmtime sets each

@@ -4,6 +4,7 @@
 //! its first slice goes on *aside*, on a thread of its own. A plugin whose calls keep using
 //! up whole slices gets the lowest priority. Linux still lets such a thread hold a core for
 //! milliseconds, so one whose calls fail there is also *paced*: it rests after each short run.
+//! So, more mildly, does any call that has run very long while others are being served.
 
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -17,7 +18,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const WIDTH: usize = 2;
 /// A plugin makes up for the time that it took in this multiple of it.
 pub const REST_FACTOR: u32 = 50;
-const LONGEST_REST: Duration = Duration::from_secs(3);
 /// How far ahead failures may put `forgiven_at` before the plugin is paced, and at the most.
 const DEBT: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 const MAX_WARINESS: Duration = Duration::from_secs(10);
@@ -102,11 +102,6 @@ impl Lane {
     pub fn is_wary(&self) -> bool {
         *self.wary_until.lock() > Instant::now()
     }
-}
-
-/// What a paced plugin owes for a run.
-pub fn rest_after(run: Duration) -> Duration {
-    LONGEST_REST.min(run * REST_FACTOR)
 }
 
 /// How long this thread has run. Unlike the wall's clock, it does not blame a plugin for the times

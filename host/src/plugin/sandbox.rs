@@ -16,7 +16,7 @@ use wasmtime::{ResourceLimiterAsync, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::fault::Exceeded;
-use super::lane::{rest_after, thread_time};
+use super::lane::{REST_FACTOR, thread_time};
 use super::{Fault, Plugin, auth};
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -29,6 +29,7 @@ const LATER_SLICE: Duration = Duration::from_millis(100);
 const LARGE: usize = 16 << 20;
 /// A call that logs more lines counts as a failed slice, and its instance's next call is paced from its start.
 const FLOOD_LINES: u32 = 1000;
+const LONGEST_REST: Duration = Duration::from_secs(3);
 const STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
@@ -51,6 +52,13 @@ impl Default for Limits {
             memory: 256 << 20,
             reply: 64 << 20,
         }
+    }
+}
+
+impl Limits {
+    /// With rests of this multiple of its runs, a call still gets all its time to compute.
+    fn bearable_rest_factor(self) -> u32 {
+        (self.elapsed.div_duration_f32(self.running) as u32).saturating_sub(2)
     }
 }
 
@@ -155,6 +163,7 @@ impl Sandbox {
         pace.logged.store(0, Relaxed);
         pace.is_long.store(begins_aside, Relaxed);
         store.set_epoch_deadline(1);
+        plugin.code.engine.note_call();
 
         let mut call = std::pin::pin!(call(store));
         let (mut outcome, mut ran) = (None, Duration::ZERO);
@@ -171,7 +180,7 @@ impl Sandbox {
         let outcome = match outcome {
             Some(outcome) => outcome,
             None => {
-                let rest = finish(call, plugin, pace, limits.running, &mut ran);
+                let rest = finish(call, plugin, pace, limits, &mut ran);
                 let late = |_| Err(Exceeded::Deadline(limits.elapsed).into());
                 Box::pin(tokio::time::timeout(limits.elapsed, rest)).await.unwrap_or_else(late)
             }
@@ -194,10 +203,10 @@ async fn finish<T: Send>(
     mut call: Pin<&mut (impl Future<Output = wasmtime::Result<T>> + Send)>,
     plugin: &Plugin,
     pace: &Pace,
-    limit: Duration,
+    limits: Limits,
     ran: &mut Duration,
 ) -> wasmtime::Result<T> {
-    let lane = &plugin.account.lane;
+    let (lane, limit) = (&plugin.account.lane, limits.running);
     let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
     loop {
         let place = if pace.is_long.load(Relaxed) { lane.enter().await } else { None };
@@ -209,14 +218,19 @@ async fn finish<T: Send>(
         };
         let began = Instant::now();
         pace.is_aside.store(place.is_some(), Relaxed);
-        let is_paced = place.is_some() && lane.is_paced();
-        pace.is_paced.store(is_paced, Relaxed);
+        let may_be_endless = || *ran > limit / 20 && plugin.code.engine.take_traffic();
+        let rest_factor = match place {
+            Some(_) if lane.is_paced() => Some(REST_FACTOR),
+            Some(_) if may_be_endless() => Some(limits.bearable_rest_factor()),
+            _ => None,
+        };
+        pace.is_paced.store(rest_factor.is_some(), Relaxed);
         let polled = if place.is_some() { lane.run(limit, slice)? } else { slice() };
         pace.is_aside.store(false, Relaxed);
         let took = began.elapsed();
         *ran += took;
-        if is_paced {
-            tokio::time::sleep(rest_after(took)).await;
+        if let Some(factor) = rest_factor {
+            tokio::time::sleep(LONGEST_REST.min(took * factor)).await;
             // The sleep may have used up the call's own wake-up.
             waker.wake_by_ref();
         }

@@ -99,9 +99,9 @@ pub(super) async fn instantiate(
 ) -> Result<(Sandbox, bindings::Transport), Fault> {
     let limits = Limits {
         running: Duration::from_secs(2),
-        elapsed: Duration::from_secs(20),
         memory: Limits::default().memory.saturating_add(max_message_bytes),
         reply: max_message_bytes.saturating_add(ROOM_FOR_ACTIONS),
+        ..Limits::default()
     };
     Sandbox::new(plugin, limits, |store, found| bindings::Transport::new(store, found)).await
 }

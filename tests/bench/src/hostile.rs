@@ -1,7 +1,7 @@
 //! Measures what a hostile plugin, or a plugin's swap, costs the calls around it.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use mcpbay_tests::{Host, Wire, fixture, paths};
@@ -20,6 +20,7 @@ pub const SLOWEST_SWAP: &str = "ms until the slowest was live";
 const PLUGIN: &str = "faulty-transport";
 const CLIENTS: usize = 8;
 const SWAPS: usize = 100;
+const SWAP_PATIENCE: Duration = Duration::from_secs(20);
 /// Between two calls to the hostile plugin, so that quick ones are not simply more load.
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -55,7 +56,9 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
     };
     let fetch = format!("plugin:fetch {}", host.url);
     let orders = [
-        ("an endless loop", "plugin:loop"),
+        // The host treats a plugin otherwise once it has failed.
+        ("its first endless loop", "plugin:loop"),
+        ("later ones", "plugin:loop"),
         ("a memory hog", "plugin:gorge"),
         ("a log flood", "plugin:flood"),
         ("a huge reply", "plugin:huge"),
@@ -65,8 +68,6 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         ("endless timers", "plugin:fidget"),
     ];
     let usual = (p99_beside("harmless").await? + p99_beside("harmless").await?) / 2;
-    // A plugin is paced only once a call has failed, which for a loop takes its whole deadline.
-    let first = p99_beside("plugin:loop").await?.div_duration_f64(usual);
     let mut disturbed = Vec::new();
     for (name, order) in orders {
         disturbed.push((name, p99_beside(order).await?));
@@ -79,7 +80,7 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         worst = worst.max(p99.div_duration_f64(usual));
         figures = figures.with(&format!("times that beside {name}"), p99.div_duration_f64(usual));
     }
-    Ok(figures.with(WORST_RATIO, worst).with("times that during its first loop", first))
+    Ok(figures.with(WORST_RATIO, worst))
 }
 
 /// Drops new versions of a server's transport into the folder under load. A lost call fails the row.
@@ -93,13 +94,14 @@ pub async fn measure_swaps(settings: &Settings) -> Result<Figures> {
     let mut file = fs::read(paths::test_plugin(PLUGIN))?;
     let mark = memchr::memmem::find(&file, b"version-A").expect("the plugin names its version");
     let (mut calls, mut times, mut p99s) = (0, Vec::new(), Vec::new());
-    for swap in 0..SWAPS {
-        // No two are alike, so each is compiled.
-        let version = format!("ver-{swap:05}");
+    for _ in 0..SWAPS {
+        // None is in the compile cache, not even from an earlier run.
+        let version = format!("{:09}", UNIX_EPOCH.elapsed()?.as_millis() % 1_000_000_000);
         file[mark..mark + version.len()].copy_from_slice(version.as_bytes());
         fs::write(host.data_dir().join(format!("plugins/{PLUGIN}.wasm")), &file)?;
         let began = Instant::now();
-        while probe.text("echo", json!({"text": "@version@"})).await != version {
+        while !probe.text("echo", json!({"text": "echo:@version@"})).await.ends_with(&version) {
+            ensure!(began.elapsed() < SWAP_PATIENCE, "{version} did not come into use");
             let latencies = load.run(Until::Elapsed(Duration::from_millis(50))).await?;
             calls += latencies.count();
             p99s.push(latencies.percentile(99));
