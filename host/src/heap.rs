@@ -85,11 +85,18 @@ fn in_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-/// mimalloc keeps huge pages from its own blocks by a switch for the whole process, which servers
-/// would inherit too. Once it has started, it stays off them without.
-pub fn allow_huge_pages() {
+/// Must come before the first thread starts.
+pub fn prepare() {
+    // mimalloc keeps huge pages from its own blocks by a switch for the whole process, which servers
+    // would inherit too. Once it has started, it stays off them without.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(false);
+    // Only glibc's first arena can be trimmed to its end, and large blocks are too few to contend.
+    // SAFETY: this only sets a limit.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 /// Left alone, glibc keeps the most that it ever held.

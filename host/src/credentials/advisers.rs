@@ -36,7 +36,7 @@ impl Advisers {
             let own = serde_json::to_string(&choice.settings.clone().unwrap_or_default())?;
             named = Some((choice.plugin.clone(), own));
         }
-        let signer = settings.signing_key.as_ref().map(Signer::new).transpose()?;
+        let signer = settings.signing_key.as_deref().map(Signer::new).transpose()?;
         let server = Server {
             url: url.to_string(),
             oauth: serde_json::to_string(&settings.tidy_oauth())?,

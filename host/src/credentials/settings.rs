@@ -12,11 +12,11 @@ use serde_with::skip_serializing_none;
 #[serde(default, rename_all = "camelCase")]
 pub struct AuthSettings {
     /// What discovery cannot find out. Most servers that use OAuth need none of it.
-    pub oauth: Option<OAuthSettings>,
+    pub oauth: Option<Box<OAuthSettings>>,
     /// An auth plugin to ask before the default one.
-    pub auth: Option<PluginChoice>,
+    pub auth: Option<Box<PluginChoice>>,
     /// The key that signs JWT assertions. Plugins can sign with it, and cannot read it.
-    pub signing_key: Option<SigningKey>,
+    pub signing_key: Option<Box<SigningKey>>,
     /// Lets credentials cross plain HTTP beyond this machine.
     pub allow_http: Option<bool>,
     /// Lets discovery reach private, loopback and link-local addresses, wherever the server is.
@@ -115,7 +115,7 @@ pub struct SigningKey {
 impl AuthSettings {
     /// The `oauth` settings without what a paste or an empty variable leaves behind.
     pub(super) fn tidy_oauth(&self) -> OAuthSettings {
-        let mut oauth = self.oauth.clone().unwrap_or_default();
+        let mut oauth = *self.oauth.clone().unwrap_or_default();
         for text in
             [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.scope, &mut oauth.issuer]
         {
