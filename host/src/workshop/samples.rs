@@ -16,9 +16,8 @@ pub fn all_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut samples = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten() {
         let file = entry?.path();
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let is_other = name.starts_with('.') || name.ends_with(EXTENSION) || name == HOST_FILE;
-        if file.is_file() && !is_other {
+        let is_hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        if file.is_file() && !is_hidden && !is_companion(&file) {
             samples.push(file);
         }
     }
@@ -28,6 +27,12 @@ pub fn all_in(folder: &Path) -> Result<Vec<PathBuf>> {
     );
     samples.sort();
     Ok(samples)
+}
+
+/// Says whether a file goes with a sample, rather than being one.
+pub fn is_companion(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.ends_with(EXTENSION) || name == HOST_FILE
 }
 
 /// Where a sample's expected output is, if it has one.

@@ -54,8 +54,11 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     };
     let files = match &args.samples[..] {
         [] => samples::all_in(&file.with_file_name("samples"))?,
-        named => named.to_vec(),
+        [named] => vec![named.clone()],
+        // As from `samples/*`.
+        named => named.iter().filter(|file| !samples::is_companion(file)).cloned().collect(),
     };
+    ensure!(!files.is_empty(), "none of these files is a sample; name the inputs");
     ensure!(args.expect.is_none() || files.len() == 1, "--expect needs one sample; name it");
 
     let mut worst = Grade::Passed;
