@@ -10,6 +10,7 @@ mod backup;
 mod broker;
 mod bulk;
 mod catalog;
+mod cipher;
 pub mod cli;
 mod connect;
 mod credentials;

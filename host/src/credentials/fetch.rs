@@ -136,16 +136,14 @@ async fn resolve(url: &Url) -> Vec<IpAddr> {
     }
 }
 
-async fn read(url: &Url, mut response: reqwest::Response) -> Result<Response, Failure> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(url, error))? {
-        if body.len() + chunk.len() > MAX_BODY_BYTES {
-            let host = url.host_str().unwrap_or_default();
-            return Err(Failure::Unavailable(format!("a reply from {host} is larger than 1 MiB")));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Response { status: response.status().as_u16(), headers: to_pairs(response.headers()), body })
+async fn read(url: &Url, response: reqwest::Response) -> Result<Response, Failure> {
+    let (status, headers) = (response.status().as_u16(), to_pairs(response.headers()));
+    let body = http_client::read_within(response, MAX_BODY_BYTES).await;
+    let body = body.map_err(|error| unreachable(url, error))?.ok_or_else(|| {
+        let host = url.host_str().unwrap_or_default();
+        Failure::Unavailable(format!("a reply from {host} is larger than 1 MiB"))
+    })?;
+    Ok(Response { status, headers, body })
 }
 
 fn unreachable(url: &Url, error: reqwest::Error) -> Failure {

@@ -11,6 +11,7 @@ use super::placement::{Waiting, check_kind, file_name_for};
 use super::shelf::Entry;
 use super::{Everywhere, Kind, Listing, Plugins, Rights, Settings, Status, Unavailable};
 use crate::catalog::Refusal;
+use crate::http_client;
 
 const MAX_SETTINGS_BYTES: usize = 64 << 10;
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
@@ -54,9 +55,10 @@ impl Plugins {
             let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
             Refusal::Failed(format!("cannot download the plugin ({cause}); check the URL"))
         })?;
-        if bytes.len() <= MAX_FILE_BYTES {
-            check_sha256(&bytes, digest).map_err(invalid)?;
-        }
+        let too_large =
+            format!("the file is larger than {} MiB; check the URL", MAX_FILE_BYTES >> 20);
+        let bytes = bytes.ok_or_else(|| invalid(too_large))?;
+        check_sha256(&bytes, digest).map_err(invalid)?;
         self.install(bytes, may_replace).await
     }
 
@@ -233,16 +235,11 @@ fn bounded(settings: Settings) -> Result<Settings, Refusal> {
     fits.then_some(settings).ok_or_else(|| invalid("a plugin's settings may have 64 KiB at most"))
 }
 
-/// Stops just past the size that a plugin may have.
-async fn download(url: Url) -> reqwest::Result<Vec<u8>> {
+/// Gives nothing past the size that a plugin may have.
+async fn download(url: Url) -> reqwest::Result<Option<Vec<u8>>> {
     let client = reqwest::Client::builder().https_only(true).timeout(DOWNLOAD_TIME).build()?;
-    let (mut response, mut bytes) = (client.get(url).send().await?.error_for_status()?, Vec::new());
-    while bytes.len() <= MAX_FILE_BYTES
-        && let Some(chunk) = response.chunk().await?
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
+    http_client::read_within(client.get(url).send().await?.error_for_status()?, MAX_FILE_BYTES)
+        .await
 }
 
 fn invalid(problem: impl ToString) -> Refusal {

@@ -3,20 +3,18 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use chacha20poly1305::aead::{Aead, KeyInit, Payload};
-use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use sha2::{Digest, Sha256};
 
 use super::files;
+use crate::cipher::Cipher;
 
 const KEY_VARIABLE: &str = "MCPBAY_SECRET_KEY";
 const KEY_FILE: &str = "secret.key";
 /// The key is hashed, not stretched, so it has to be more than a password.
 const MIN_KEY_LENGTH: usize = 32;
-const NONCE_LENGTH: usize = 24;
 
 #[derive(Clone)]
-pub struct Sealer(XChaCha20Poly1305);
+pub struct Sealer(Cipher);
 
 impl Sealer {
     /// Takes the key from `MCPBAY_SECRET_KEY`, or else from `folder`, where it is generated once.
@@ -41,21 +39,16 @@ impl Sealer {
             "the secret key is shorter than {MIN_KEY_LENGTH} characters; set {KEY_VARIABLE} to the \
              output of `openssl rand -base64 32`"
         );
-        Ok(Self(XChaCha20Poly1305::new(&Sha256::digest(key.trim()))))
+        Ok(Self(Cipher::new(Sha256::digest(key.trim()).into())))
     }
 
     /// Encrypts `plain`. It opens only under the same `label`, so records cannot be swapped.
     pub fn seal(&self, label: &str, plain: &[u8]) -> Vec<u8> {
-        let nonce = XNonce::from(rand::random::<[u8; NONCE_LENGTH]>());
-        let sealed = self.0.encrypt(&nonce, Payload { msg: plain, aad: label.as_bytes() });
-        [&nonce[..], &sealed.expect("a record is far below the cipher's limit")].concat()
+        self.0.seal(label, plain)
     }
 
     pub fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        let opened = sealed.split_first_chunk::<NONCE_LENGTH>().and_then(|(nonce, msg)| {
-            self.0.decrypt(nonce.into(), Payload { msg, aad: label.as_bytes() }).ok()
-        });
-        opened.with_context(|| {
+        self.0.open(label, sealed).with_context(|| {
             format!(
                 "`{label}` does not open with this secret key; give {KEY_VARIABLE} or {KEY_FILE} \
                  the key that it was written with"

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwapOption;
 use foldhash::HashMap;
-use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header};
 use parking_lot::RwLock;
@@ -128,8 +127,9 @@ impl Provider {
     async fn get<Document: DeserializeOwned>(&self, url: Url) -> Result<Document> {
         let response = self.http.get(url.clone()).send().await?;
         ensure!(response.status().is_success(), "{url} answered {}", response.status());
-        let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES).collect().await;
-        let body = body.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        let body = http_client::read_within(response, MAX_DOCUMENT_BYTES).await?;
+        let body =
+            body.with_context(|| format!("{url} is far too large for what OIDC describes"))?;
         serde_json::from_slice(&body).with_context(|| format!("{url} is not what OIDC describes"))
     }
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use http_body_util::{BodyExt, Limited};
 use reqwest::StatusCode;
 use reqwest::redirect::Policy;
 use serde::de::DeserializeOwned;
@@ -171,8 +170,9 @@ impl Api {
             .await
             .map_err(|error| unreachable(error.without_url().into()))?;
         let status = response.status();
-        let body = Limited::new(reqwest::Body::from(response), MAX_BYTES).collect().await;
-        let body = body.map_err(|error| unreachable(anyhow::Error::from_boxed(error)))?.to_bytes();
+        let body = http_client::read_within(response, MAX_BYTES).await;
+        let body = body.map_err(|error| unreachable(error.without_url().into()))?;
+        let body = body.ok_or_else(|| unreachable(anyhow!("its reply is larger than 10 MiB")))?;
         if status == StatusCode::NOT_FOUND {
             return Ok(None);
         }
