@@ -1,10 +1,11 @@
 //! An install is a step of its own, is confined, and never drifts.
 
 use std::fs;
+use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use mcpbay_tests::process::{unique_word, with_argument};
+use mcpbay_tests::process::{run, unique_word, with_argument};
 use mcpbay_tests::{Host, eventually, fixture, tools};
 use serde_json::{Value, json};
 
@@ -90,6 +91,21 @@ async fn install_scripts_are_confined_and_the_server_gets_none_of_their_settings
     a.cannot(&format!("touch {code}/new")).await;
     a.cannot("cat ~/.npmrc").await;
     assert!(!a.can("env; cat /proc/[0-9]*/cmdline").await.contains("npm"));
+}
+
+#[tokio::test]
+async fn a_package_does_not_see_the_project_whose_environment_the_host_runs_in() {
+    let registry = Registry::start().await;
+    registry.publish(json!({"name": "server", "version": "1.0.0"}));
+    let site = site(&registry);
+    let secret = site.write("home/work/.env", "the project's secret");
+    site.write("home/work/pyproject.toml", "");
+    let environment = site.path("home/work/.venv");
+    run(Command::new("/usr/bin/python3").args(["-m", "venv", "--without-pip"]).arg(&environment))
+        .success();
+    let path = format!("{}/bin:{}", environment.display(), tools::path().display());
+    let host = site.env("PATH", path).serve(json!({"a": npx("server")})).await;
+    Probe::of(&host, "a").await.cannot(&format!("cat {secret:?}")).await;
 }
 
 #[tokio::test]

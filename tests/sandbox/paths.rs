@@ -70,6 +70,35 @@ async fn named_paths_are_given_and_reported(machine: Machine) {
     Probe::of(&host, "stranger").await.cannot(r#"cat "$1/moved""#).await;
 }
 
+#[tokio::test]
+async fn a_new_database_is_made_where_it_is_named() {
+    let site = Machine::Plain.site();
+    for folder in ["first", "second"] {
+        site.write(&format!("home/{folder}/file"), "");
+    }
+    let env = json!({"DB": site.path("home/second/new.db"), "NOTES": site.path("home/new.json")});
+    let servers = json!({"a": site.probe(json!(["~/first/new.db"]), json!({"env": env}))});
+    let host = site.serve(servers).await;
+    Probe::of(&host, "a").await.can(r#"touch "$1" "$DB""#).await;
+    for file in ["home/first/new.db", "home/second/new.db"] {
+        assert!(host.dir().join(file).exists(), "{file}");
+    }
+    assert_has(&host.server("a").await["install"]["notes"].to_string(), &["in NOTES", "create it"]);
+}
+
+#[tokio::test]
+async fn a_database_does_not_bring_a_home_folder_that_is_a_link() {
+    let site = Machine::Plain.site();
+    let link = site.path("link");
+    symlink("home", &link).unwrap();
+    site.write("home/notes.db", "");
+    let servers = json!({"a": site.probe(json!(["~/notes.db"]), json!({}))});
+    let host = site.env("HOME", &link).serve(servers).await;
+    let a = Probe::of(&host, "a").await;
+    a.can(r#"cat "$1""#).await;
+    a.cannot(&format!("cat {link:?}/.ssh/key")).await;
+}
+
 on_each_machine!(the_data_folder_stays_masked_inside_a_given_one);
 async fn the_data_folder_stays_masked_inside_a_given_one(machine: Machine) {
     let site = machine.site();

@@ -73,7 +73,12 @@ pub fn given_to(
             }
             "is in the host's own folder; use another place"
         };
-        given.notes.push(format!("it is not given {}, which {why_not}", path.display()));
+        // A variable's value would be masked.
+        let shown = match job.given_env().iter().find(|(_, value)| Path::new(value) == path) {
+            Some((name, _)) => format!("the path in {name}"),
+            None => path.display().to_string(),
+        };
+        given.notes.push(format!("it is not given {shown}, which {why_not}"));
     }
     given.paths.extend(mounts);
     Ok(given)
@@ -85,7 +90,8 @@ pub fn spelled_out(job: Job<'_>, word: &str, given: &[Mount]) -> String {
     let value = value_of(word);
     let is_command = matches!(job.definition.target, Target::Command(_));
     let depends_on_host = value.starts_with('~') || !value.starts_with('/') && job.cwd().is_none();
-    let path = as_path(value, None).filter(|path| is_command && depends_on_host && path.exists());
+    let is_meant = |path: &PathBuf| value.starts_with("~/") || path.exists();
+    let path = as_path(value, None).filter(|path| is_command && depends_on_host && is_meant(path));
     match path.filter(|path| given.iter().any(|mount| path.starts_with(&mount.target))) {
         Some(path) => format!("{}{}", &word[..word.len() - value.len()], path.display()),
         None => word.to_owned(),
@@ -105,19 +111,22 @@ fn named_by(job: Job<'_>, arguments_from: usize) -> Result<Vec<PathBuf>> {
     let arguments = command.command.iter().skip(arguments_from).flat_map(|word| candidates(word));
     let in_arguments = arguments.filter_map(|word| {
         let path = as_path(word, cwd.as_deref())?;
-        // `/mcp` is more likely a part of a URL than a file that is yet to be made.
-        let is_planned = word.starts_with(['/', '~'])
-            && path.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir());
-        (path.exists() || is_planned).then_some(path)
+        (path.exists() || word.starts_with(['/', '~']) && is_planned(&path)).then_some(path)
     });
     // Variables such as HOME and PATH describe the machine, and do not ask for a part of it.
     let in_variables = (command.env.iter())
         .filter(|(name, value)| value.starts_with('/') && !["HOME", "PATH"].contains(&&name[..]))
         .filter_map(|(_, value)| as_path(value, None))
-        .filter(|path| path.is_file() || path.is_dir() && !is_shared(path));
+        .filter(|path| path.is_file() || path.is_dir() && !is_shared(path) || is_planned(path));
     let mut named: Vec<_> = in_arguments.chain(in_variables).chain(cwd.clone()).collect();
     named.retain(|path| !SYSTEM.iter().any(|system| path.starts_with(system)));
     Ok(named)
+}
+
+/// Says whether a path is yet to be made. `/mcp` is more likely a part of a URL.
+fn is_planned(path: &Path) -> bool {
+    !path.exists()
+        && path.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir())
 }
 
 /// Expands `~`, and resolves a relative path against the host's working folder.
@@ -197,19 +206,23 @@ pub fn project_of(script: &Path) -> Option<PathBuf> {
 
 /// Says whether a folder holds all kinds of things, so that nothing is given it unasked.
 pub fn is_shared(folder: &Path) -> bool {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let home = std::env::home_dir().unwrap_or_default();
     let general =
         [".local", ".local/share", ".config", ".cache", "Desktop", "Documents", "Downloads"];
-    [
+    let of_machine = [
         "/", "/tmp", "/var", "/var/tmp", "/etc", "/usr", "/opt", "/srv", "/mnt", "/run", "/home",
         "/Users",
-    ]
-    .iter()
-    .any(|place| folder == Path::new(place))
-        || folder == std::env::temp_dir()
-        || folder.parent() == Some(Path::new("/home"))
+    ];
+    let mut shared = (of_machine.iter().map(PathBuf::from))
+        .chain([std::env::temp_dir()])
+        .chain(general.iter().map(|name| home.join(name)));
+    // Either side may be named through a link.
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real_folder = real(folder);
+    [folder, &real_folder].iter().any(|it| it.parent() == Some(Path::new("/home")))
         || home.starts_with(folder)
-        || general.iter().any(|name| folder == home.join(name))
+        || real(&home).starts_with(&real_folder)
+        || shared.any(|place| real(&place) == real_folder)
 }
 
 fn same_place(path: &Path, read_only: bool) -> Result<Mount> {

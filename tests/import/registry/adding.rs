@@ -85,7 +85,8 @@ async fn an_entry_cannot_name_a_secret_that_it_was_not_handed() {
 async fn an_entry_gets_no_path_or_right_that_it_was_not_handed() {
     let flag = |name, value| json!({"type": "named", "name": name, "value": value, "variables": {"dir": {"default": "/"}}});
     // The input that is never given keeps each server from being installed.
-    let waits = json!([{"name": "WAITS", "isRequired": true}]);
+    let waits =
+        json!([{"name": "WAITS", "isRequired": true}, {"name": "PATH", "value": "/opt/bin"}]);
     let flags = [
         flag("-v", "/etc:/etc"),
         flag("-v", "~:/me"),
@@ -120,6 +121,7 @@ async fn an_entry_gets_no_path_or_right_that_it_was_not_handed() {
     add(&host, &registry, &["com.example/package", "--env", &handed]).await;
     let package = host.server("com.example/package").await["definition"].take();
     assert_eq!(package["mountArguments"], false);
+    assert_eq!(package["env"].get("PATH"), None);
     assert_eq!(package["mounts"], json!([mount(json!(folder), json!(folder))]));
 
     assert_mentions(

@@ -46,7 +46,7 @@ fn a_failing_registry_is_named_with_the_next_step() {
         (200, "<html>".to_owned(), ["does not answer as", "--registry"]),
         (200, "{}".to_owned(), ["does not answer as", "--registry"]),
         (200, endless, ["repeats a page", "try again later"]),
-        (200, " ".repeat(11 << 20), ["limit", "--registry"]),
+        (200, " ".repeat(11 << 20), ["10 MiB", "--registry"]),
     ] {
         registry.intercept(move |_| Some(mock::reply(status, body.clone())));
         assert_mentions(&search(&registry.url(""), &["notes"]).failure(), &words);

@@ -14,6 +14,12 @@ pub fn confined(
     warnings: &mut Vec<String>,
 ) -> Result<Definition> {
     let mut server = Definition { settings: settings(entry, handed, warnings), ..entry.clone() };
+    // A sandbox shows the trees of the programs that are found there.
+    if let Target::Command(command) = &mut server.target
+        && command.env.remove("PATH").is_some()
+    {
+        warnings.push("its `PATH` is dropped; set that yourself if it needs one".to_owned());
+    }
     let inputs = server.references();
     let mut awaited = BTreeMap::new();
     let mut own = BTreeSet::new();

@@ -88,6 +88,15 @@ impl fmt::Display for SearchPath {
 
 /// Shows a program, each link on the way to it, its interpreter, and the trees of them all.
 pub fn show(program: &Path, search: &SearchPath, view: &mut View) {
+    show_with(program, search, view, |hop| Vec::from_iter(paths::project_of(hop)));
+}
+
+fn show_with(
+    program: &Path,
+    search: &SearchPath,
+    view: &mut View,
+    projects_of: fn(&Path) -> Vec<PathBuf>,
+) {
     // A server can point a file that it may write at anything. So past one, only interpreters
     // count, and no project is shown.
     let mut is_trusted = true;
@@ -97,7 +106,7 @@ pub fn show(program: &Path, search: &SearchPath, view: &mut View) {
             is_trusted = false;
         } else if is_trusted || is_named(&hop, &INTERPRETERS) {
             show_tree(&hop, view);
-            projects_of(&hop).filter(|_| is_trusted).for_each(|project| view.show(&project));
+            projects_of(&hop).iter().filter(|_| is_trusted).for_each(|project| view.show(project));
         }
     }
 }
@@ -105,16 +114,18 @@ pub fn show(program: &Path, search: &SearchPath, view: &mut View) {
 /// Shows a program that was not installed by us, and what it is likely to start.
 pub fn show_local(program: &Path, given: &[Mount], search: &SearchPath, order: &mut Order) {
     let view = &mut order.view;
-    show(program, search, view);
+    // Not for installed packages, which would get whichever environment the host was started in.
+    let mut show = |program: &Path| show_with(program, search, view, own_projects_of);
+    show(program);
     let hops = chain(program, search);
     let is_wrapper = hops.iter().any(|hop| is_named(hop, &WRAPPERS));
     if is_wrapper {
         let found = USUALLY_WRAPPED.iter().filter_map(|name| search.find(name));
-        found.for_each(|wrapped| show(&wrapped, search, view));
+        found.for_each(|wrapped| show(&wrapped));
     }
     // `uv run` deletes a project's environment when it cannot see the interpreter behind it.
     for folder in given.iter().filter(|mount| !mount.is_volume()) {
-        show(&Path::new(&folder.source).join(".venv/bin/python"), search, view);
+        show(&Path::new(&folder.source).join(".venv/bin/python"));
     }
     // Python looks below HOME for what `pip install --user` put there, and HOME is another here.
     let runs_python = is_wrapper || hops.iter().any(|hop| is_named(hop, &["python"]));
@@ -172,11 +183,11 @@ fn show_tree(program: &Path, view: &mut View) {
 }
 
 /// The sources around a script, and those that a project's own Python environment points back at.
-fn projects_of(program: &Path) -> impl Iterator<Item = PathBuf> {
+fn own_projects_of(program: &Path) -> Vec<PathBuf> {
     let environment = program.ancestors().nth(2).filter(|dir| dir.join("pyvenv.cfg").exists());
     let around = environment.and_then(Path::parent);
     let around = around.filter(|dir| !paths::is_shared(dir) && dir.join("pyproject.toml").exists());
-    paths::project_of(program).into_iter().chain(around.map(Path::to_owned))
+    paths::project_of(program).into_iter().chain(around.map(Path::to_owned)).collect()
 }
 
 fn is_executable(path: &Path) -> bool {
