@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use mcpbay_tests::eventually;
 use mcpbay_tests::process::run;
 use serde_json::json;
 
@@ -44,6 +45,17 @@ async fn npm_servers_work_as_pasted_and_keep_their_data() {
         container["Config"]["Entrypoint"],
         json!(["/mcpbay/install/node_modules/.bin/mcp-server-memory"])
     );
+
+    for (arguments, why) in [
+        (json!(["--node-options=--no-warnings", MEMORY]), "as it is written"),
+        (json!([MEMORY, "http://localhost:1"]), "loopback"),
+    ] {
+        let edited = json!({"mcpServers": {"memory": {"command": "npx", "args": arguments}}});
+        fs::write(host.config_file(), edited.to_string()).unwrap();
+        let refusal = async || host.server("memory").await["operationError"].to_string();
+        eventually(why, async || refusal().await.contains(why)).await;
+        assert_mentions(&refusal().await, &["its data is in Docker"]);
+    }
 }
 
 #[tokio::test]

@@ -200,11 +200,19 @@ impl Runtimes {
             RuntimeChoice::Process => false,
             RuntimeChoice::Auto if settings.is_unconfined() => false,
             RuntimeChoice::Auto if settings.base_image.is_some() => true,
-            RuntimeChoice::Auto if is_package && needs_this_machine() && was_in_docker => bail!(
-                "it now names this machine's loopback, but its data is in Docker; set `runtime` to \
-                 `docker` to keep the data, or to `process` to start without it"
-            ),
-            RuntimeChoice::Auto if !is_package || needs_this_machine() => false,
+            RuntimeChoice::Auto if !is_package || needs_this_machine() => {
+                let why = if is_package {
+                    "names this machine's loopback"
+                } else {
+                    "runs as it is written"
+                };
+                ensure!(
+                    !was_in_docker,
+                    "it now {why}, but its data is in Docker; set `runtime` to `docker` to keep \
+                     the data, or to `process` to start without it"
+                );
+                false
+            }
             // An engine that comes or goes must not move a server away from its data.
             RuntimeChoice::Auto => match previous.filter(|old| old.locked) {
                 Some(old) => old.runtime == RuntimeKind::Docker,
