@@ -54,3 +54,18 @@ async fn an_image_that_the_engine_has_lost_comes_back() {
     assert_echoes(&connect(&copy, "notes").await).await;
     assert_eq!(image_of(&copy, "notes").await, image);
 }
+
+#[tokio::test]
+async fn a_copy_of_a_folder_without_servers_shares_no_later_volume() {
+    let engine = images::with_node();
+    let (host, launch) = (engine.host().start().await, engine.host());
+    add(&host, "probe", probe(&[], json!({}))).await;
+    host.cli(&["server", "purge", "probe", "--data"]).await.success();
+    host.cli(&["backup", "all"]).await.success();
+    run(launch.command().arg("restore").arg(host.dir().join("all"))).success();
+    for host in [&host, &launch.start().await] {
+        add(host, "probe", probe(&[], json!({}))).await;
+        let client = connect(host, "probe").await;
+        assert_eq!(shell(&client, "echo a >> ~/note; cat ~/note").await, "a");
+    }
+}

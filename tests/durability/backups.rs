@@ -119,6 +119,9 @@ async fn files_come_back_as_they_were_and_a_servers_links_are_not_followed() {
     fs::write(host.data_dir().join("plugins/own.wasm"), "a plugin").unwrap();
 
     cli(&host, "backup stopped").await.success();
+    fs::rename(host.dir().join("elsewhere"), host.dir().join("unmounted")).unwrap();
+    assert_says(cli(&host, "backup hollow").await.failure(), &["volumes", "mount its disk"]);
+    fs::rename(host.dir().join("unmounted"), host.dir().join("elsewhere")).unwrap();
     let launch = Host::builder();
     fs::create_dir_all(launch.data_dir().join("lost+found")).unwrap();
     restore(&launch, &host.dir().join("stopped")).success();

@@ -82,7 +82,15 @@ impl<W: Write> Packer<W> {
             _ => (AtFlags::SYMLINK_NOFOLLOW, OFlags::NOFOLLOW),
         };
         let mut header = Header::new_gnu();
-        match FileType::from_raw_mode(statat(parent, source, look)?.st_mode) {
+        let found = match statat(parent, source, look) {
+            Err(Errno::NOENT) if look.is_empty() && readlinkat(parent, source, []).is_ok() => {
+                return Err(io::Error::other(
+                    "it is a link to nothing; mount its disk, or delete it",
+                ));
+            }
+            found => found?,
+        };
+        match FileType::from_raw_mode(found.st_mode) {
             FileType::RegularFile | FileType::Directory => {}
             FileType::Symlink => {
                 let target = readlinkat(parent, source, Vec::new())?;

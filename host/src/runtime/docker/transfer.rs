@@ -100,12 +100,17 @@ pub async fn export(
 
 /// Gives the restored folder a new id, and so touches nothing that the engine has already.
 pub async fn import(data_dir: &Path, spool: &Path, with_images: bool) -> Result<()> {
+    let folder = data_dir.join(names::FOLDER);
     if !spool.join(INVENTORY).exists() {
+        // With no server in the engine, the old id would only tie the two folders together.
+        if folder.exists() && names_in(&names::all_records(&folder)).is_empty() {
+            Names::load(&folder)?.renewed()?;
+        }
         return Ok(());
     }
     let mut inventory: Inventory = serde_json::from_slice(&fs::read(spool.join(INVENTORY))?)?;
     let api = engine::connect().await?;
-    let old = Names::load(&data_dir.join(names::FOLDER))?;
+    let old = Names::load(&folder)?;
     let new = old.renewed()?;
     let rename = |name: &str| {
         let own =

@@ -16,6 +16,7 @@ use anyhow::{Context, Result};
 
 use super::{entries, relocation};
 use crate::runtime::safe_name;
+use crate::store::files::write_private;
 
 pub const CODE_FOLDER: &str = "installs";
 pub const SCRATCH_FOLDER: &str = "run";
@@ -123,8 +124,12 @@ impl Temporary {
 
     /// Marks an install as whole. The marker holds the path, which shows when it has moved.
     pub fn keep(&self) -> Result<()> {
-        fs::write(self.path.with_extension(DONE), self.path.as_os_str().as_encoded_bytes())
-            .with_context(|| format!("cannot write beside {:?}", self.path))?;
+        // Its thousands of files must be on the disk before the marker, and before its record.
+        #[cfg(target_os = "linux")]
+        rustix::fs::syncfs(fs::File::open(&self.path)?)?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
+        write_private(&self.path.with_extension(DONE), self.path.as_os_str().as_encoded_bytes())?;
         self.kept.store(true, Ordering::Relaxed);
         Ok(())
     }

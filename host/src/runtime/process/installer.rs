@@ -79,7 +79,8 @@ pub async fn run(
         job.log.write(&format!("installed {name} {version}"));
     }
     install.locked = true;
-    folder.keep()
+    let folders = folders.clone();
+    tokio::task::spawn_blocking(move || folders[0].keep()).await?
 }
 
 /// Returns the first method that this machine can follow, and the programs that it gets.
