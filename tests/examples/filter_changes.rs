@@ -27,6 +27,19 @@ fn scripted(edition: &str) -> Vec<u8> {
 }
 
 #[tokio::test]
+async fn a_filter_that_a_file_names_before_it_is_there_applies_once_it_is() {
+    let host = Host::serving(json!({"notes": filtered(json!([]))})).await;
+    let client = host.client("notes").connect(Wire::Http).await;
+    let edited = json!({"mcpServers": {"notes": filtered(json!([marking("a")]))}});
+    fs::write(host.config_file(), edited.to_string()).unwrap();
+    let has_failed = async || host.server("notes").await["operationError"].is_string();
+    eventually("the edit fails", has_failed).await;
+
+    drop_in(&host.data_dir(), SCRIPTED, &scripted("first edition"));
+    wait_for(&client, "-aA").await;
+}
+
+#[tokio::test]
 async fn calls_are_refused_while_a_named_filter_is_missing_or_off() {
     let host = Host::serving(json!({"notes": filtered(json!([marking("a")]))})).await;
     assert_mentions(&host.server("notes").await["error"], &[SCRIPTED, "plugin install"]);

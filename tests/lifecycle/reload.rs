@@ -85,6 +85,17 @@ async fn an_edit_that_needs_a_secret_is_made_once_it_is_set() {
 }
 
 #[tokio::test]
+async fn a_removed_secret_goes_out_of_use_though_a_failed_edit_no_longer_names_it() {
+    let host = Host::serving(json!({"notes": with_a("${OLD}")})).await;
+    cli_with_input(&host, "secret set OLD", "1").await.success();
+    assert_eq!(variable(&connect(&host, "notes").await, "A").await, "1");
+    save(&host, json!({"notes": with_a("${NEW}")}));
+    assert_says(field(&host, "notes", "operationError").await, &["NEW"]);
+    host.cli(&["secret", "remove", "OLD"]).await.success();
+    host.wait_for_status("notes", "failed").await;
+}
+
+#[tokio::test]
 async fn servers_can_swap_prefixes() {
     let at = |prefix: &str, value| fixture::with(with_a(value), json!({"prefix": prefix}));
     let host = Host::serving(json!({"a": at("x", "a"), "b": at("y", "b")})).await;

@@ -145,9 +145,10 @@ impl Entry {
         self.state.lock().missing_secrets()
     }
 
-    /// The names that its next start would resolve.
+    /// The names that it runs with, and those that its next start would resolve.
     pub fn references(&self) -> BTreeSet<String> {
-        self.in_file().unwrap_or_else(|| self.wish().definition).references()
+        let definitions = self.in_file().into_iter().chain([self.wish().definition]);
+        definitions.flat_map(|definition| definition.references()).collect()
     }
 
     pub fn in_file(&self) -> Option<Definition> {

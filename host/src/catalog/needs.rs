@@ -111,5 +111,14 @@ async fn reconsider(entry: Arc<Entry>) {
     };
     if is_due {
         entry.submit(Operation::Refresh);
+    } else if entry.in_file().is_some_and(|edited| names_other_plugins(&edited, &entry)) {
+        entry.submit(Operation::EditAgain);
     }
+}
+
+fn names_other_plugins(edited: &Definition, entry: &Entry) -> bool {
+    let (new, old) = (&edited.settings, entry.wish().definition.settings);
+    new.filters != old.filters
+        || new.transport_plugin != old.transport_plugin
+        || new.auth.auth != old.auth.auth
 }

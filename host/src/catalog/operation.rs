@@ -40,6 +40,8 @@ pub(super) enum Operation {
     Start,
     Act(Action),
     Edit(Box<Definition>),
+    /// The last edit of its served file has failed, perhaps for want of a plugin that has now come.
+    EditAgain,
     /// Something that it depends on, such as a secret, may have changed.
     Refresh,
     /// It has left its served file. What it has on disk stays.
@@ -54,7 +56,7 @@ impl Operation {
         match self {
             Self::Start => "install".into(),
             Self::Act(action) => action.to_string(),
-            Self::Edit(_) => "edit".into(),
+            Self::Edit(_) | Self::EditAgain => "edit".into(),
             Self::Refresh => "restart".into(),
             Self::Leave | Self::Purge { .. } => "purge".into(),
         }

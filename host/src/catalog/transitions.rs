@@ -40,6 +40,10 @@ impl Turn<'_> {
             Operation::Edit(definition) => {
                 self.want(Wish { definition: *definition, installed }).await
             }
+            Operation::EditAgain => {
+                let definition = self.entry.in_file().unwrap_or(definition);
+                self.want(Wish { definition, installed }).await
+            }
             Operation::Act(Action::Restart) => {
                 self.check_served()?;
                 self.restart().await
