@@ -69,6 +69,9 @@ async fn results_have_the_fields_of_the_clients_era_and_no_others() {
             let result = client.result(method, params).await;
             let fields = json!([result["resultType"], result["ttlMs"], result["cacheScope"]]);
             match (wire, server.starts_with("modern")) {
+                (Wire::Modern, _) if method == "tools/list" => {
+                    assert_eq!(fields, json!(["complete", 0, "private"]))
+                }
                 (Wire::Modern, true) => assert_eq!(
                     (&fields[0], &fields[1]),
                     (&json!("complete"), &json!(0)),

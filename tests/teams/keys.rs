@@ -130,6 +130,7 @@ async fn bad_input_makes_nothing_and_names_the_next_step() {
         ("key create --team new --expires 2099-01-01T00:00:00.5+02:00", "in UTC"),
         ("key create --team new --rate-limit 0/s", "60/min"),
         ("key create --team new --rename-tool notes/echo", "OLD=NEW"),
+        ("key create --team new --deny-tool io.example/notes/echo", "by its prefix"),
         ("team remove default", "revoke its keys"),
         ("team remove blue", "team list"),
     ] {

@@ -100,6 +100,12 @@ pub async fn run(command: Command, options: &Options) -> Result<()> {
 
 impl Create {
     fn scope(&self) -> Result<Scope> {
+        // Split at the wrong one, it would deny nothing.
+        anyhow::ensure!(
+            self.deny_tool.iter().all(|text| text.matches('/').count() <= 1),
+            "--deny-tool takes one `/`; name the server by its prefix, and write `*` for a `/` in \
+             a tool's name"
+        );
         let servers = Vec::from_iter(self.server.iter().map(|server| Pattern::from(&**server)));
         let mut scope =
             Scope { servers: (!servers.is_empty()).then_some(servers), ..Scope::default() };

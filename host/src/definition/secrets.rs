@@ -127,7 +127,7 @@ fn secret_spans(place: &Place, text: &str) -> Vec<Span> {
                 .split_once(['=', ':'])
                 .filter(|(name, _)| sounds_secret(name));
             match (flag, assignment) {
-                (Some(flag), _) if sounds_secret(flag) && !text.starts_with('-') => {
+                (Some(flag), _) if sounds_secret(flag) && !looks_like_a_flag(text) => {
                     whole(format!(".{flag}"))
                 }
                 (_, Some((name, value))) => {
@@ -138,6 +138,12 @@ fn secret_spans(place: &Place, text: &str) -> Vec<Span> {
         }
         _ => url_spans(text),
     }
+}
+
+/// One random token in 64 begins with a dash.
+fn looks_like_a_flag(word: &str) -> bool {
+    let is_of_words = word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+    word.starts_with('-') && (word.len() < 16 || word.starts_with("--") || is_of_words)
 }
 
 fn sounds_secret(name: &str) -> bool {
@@ -240,6 +246,11 @@ mod tests {
         let masked = "x --api-key * --token=* --max-tokens 5 A_KEY=* db://u:*@h --no-key -v";
         let plain = "x --api-key one --token=two --max-tokens 5 A_KEY=3 db://u:4@h --no-key -v";
         check(command(plain), command(&masked.replace('*', MASK)));
+    }
+
+    #[test]
+    fn a_token_that_begins_with_a_dash_is_masked() {
+        check(command("x --token -Zk3v9Qw1LmN8pRtY2aB"), command(&format!("x --token {MASK}")));
     }
 
     #[test]

@@ -157,7 +157,9 @@ impl Gate {
                 None => {}
             }
             // The server cannot know that one URL stands for several of its processes, or policies.
-            let is_alike_for_all = rules.is_empty() && server.settings.has_one_tenant();
+            // Another key may have a policy even if this one has none.
+            let is_alike_for_all =
+                !lists_tools && rules.is_empty() && server.settings.has_one_tenant();
             if result.get("cacheScope").is_some() && !is_alike_for_all {
                 result.set("cacheScope", "private");
             }
