@@ -51,8 +51,14 @@ pub async fn connect(host: &Host, name: &str) -> Client {
 
 /// Why a server has failed.
 pub async fn failure(host: &Host, name: &str) -> String {
-    host.wait_for_status(name, "failed").await;
-    host.server(name).await["error"].as_str().unwrap().into()
+    // The host may try again at any moment, so the status and its cause are read together.
+    let mut server = Value::Null;
+    mcpbay_tests::eventually(&format!("`{name}` has failed"), async || {
+        server = host.server(name).await;
+        server["status"] == "failed"
+    })
+    .await;
+    server["error"].as_str().unwrap().into()
 }
 
 /// The message of a call that ends its server.

@@ -94,7 +94,6 @@ async fn a_sleeping_server_has_no_container_and_many_first_calls_start_one() {
     let held = Holdings::of(&host, &engine);
     host.wait_for_status("notes", "sleeping").await;
     eventually("its container is gone", async || held.containers().is_empty()).await;
-    assert_mentions(&host.server_logs("notes").await, &["fixture input ended"]);
 
     let client = host.client("notes").connect(Wire::Modern).await;
     assert!(client.tool_names().await.contains(&"echo".into()));
@@ -104,6 +103,14 @@ async fn a_sleeping_server_has_no_container_and_many_first_calls_start_one() {
     let starts = async || host.server_logs("notes").await.matches("fixture started").count();
     eventually("the second start is logged", async || starts().await > 1).await;
     assert_eq!(starts().await, 2);
+
+    // On a busy machine, a signal may come before it has seen the end of its input.
+    eventually("it ends by itself once its input is closed", async || {
+        assert_echoes(&client).await;
+        eventually("its container is gone", async || held.containers().is_empty()).await;
+        host.server_logs("notes").await.contains("fixture input ended")
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -1,21 +1,17 @@
 //! Clients that stay connected while the host restarts on its port.
 
 use std::fs;
-use std::net::TcpListener;
 use std::process::Command;
 
 use mcpbay_tests::client::request;
 use mcpbay_tests::host::Launch;
-use mcpbay_tests::process::Background;
+use mcpbay_tests::process::{Background, free_port};
 use mcpbay_tests::{Client, Host, Wire, eventually, fixture, paths, tools};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-/// The port lies below those that the system hands out, so nobody takes it meanwhile.
 fn on_a_lasting_port() -> Launch {
-    let addresses =
-        std::iter::repeat_with(|| format!("127.0.0.1:{}", rand::random_range(20_000..27_000)));
-    let address = addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap();
+    let address = format!("127.0.0.1:{}", free_port());
     let servers = json!({"notes": fixture::stdio(&[]), "other": fixture::stdio(&[])});
     Host::builder().env("MCPBAY_LISTEN", address).servers(servers)
 }

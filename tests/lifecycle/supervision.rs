@@ -19,8 +19,9 @@ async fn a_crash_loop_ends_as_failed_until_someone_restarts_it() {
     for restarts in 1..=3 {
         crash().await;
         if restarts == 3 {
-            assert_eq!(host.server("notes").await["status"], "restarting");
+            host.wait_for_status("notes", "restarting").await;
         }
+        eventually("it starts again", async || starts(&host, "notes").await > restarts).await;
         host.wait_for_status("notes", "running").await;
         assert_eq!(starts(&host, "notes").await, restarts + 1);
     }

@@ -184,7 +184,7 @@ pub fn free_port() -> u16 {
     static TRIED: AtomicU32 = AtomicU32::new(0);
     loop {
         let port =
-            (20_000 + (std::process::id() * 101 + TRIED.fetch_add(1, Relaxed)) % 12_000) as u16;
+            (20_000 + (std::process::id() * 101 + TRIED.fetch_add(1, Relaxed)) % 7_000) as u16;
         // It does not listen, since it could live on for a moment in another thread's new process.
         let trial = TcpSocket::new_v4().unwrap();
         trial.set_reuseaddr(true).unwrap();

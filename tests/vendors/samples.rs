@@ -30,6 +30,7 @@ fn an_output_is_compared_with_the_expected_one_which_update_writes() {
     assert_ends(test(&["--expect", "nowhere.json"]), 1, &["nowhere.json"]);
     assert_ends(test(&["--update"]), 0, &["wrote a.expected.json"]);
     assert_eq!(test(&[]).success(), "");
+    assert_eq!(test(&["a.expected.json"]).success(), "");
 
     write("a.json", r#"{"mcpServers": {"memos": {"command": "notes"}}}"#);
     assert_ends(test(&[]), 3, &[r#"output.servers[0].name: expected "notes", got "memos""#]);

@@ -61,7 +61,7 @@ impl Lane {
         slice: impl FnOnce() -> Poll<wasmtime::Result<T>> + Send,
     ) -> std::io::Result<Poll<wasmtime::Result<T>>> {
         let (runtime, credit) = (Handle::current(), allowance * REST_FACTOR);
-        let is_greedy = *self.rested_at.lock() > Instant::now() + credit / 2;
+        let is_greedy = self.is_paced() || *self.rested_at.lock() > Instant::now() + credit / 2;
         let run = move || {
             if is_greedy {
                 run_only_when_idle();

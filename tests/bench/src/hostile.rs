@@ -60,7 +60,7 @@ pub async fn measure_hostile(settings: &Settings) -> Result<Figures> {
         ("its first endless loop", "plugin:loop"),
         ("later ones", "plugin:loop"),
         ("a memory hog", "plugin:gorge"),
-        ("a log flood", "plugin:flood"),
+        ("a log flood", "plugin:flood 20000"),
         ("a huge reply", "plugin:huge"),
         ("an ungranted host", &fetch),
         ("ungranted data", "plugin:get key"),

@@ -25,6 +25,12 @@ await walk({}, async ({ host, page, dialog, card, press, see, type, tab, go, cho
   await go("Plugins");
   await see("No plugins of your own yet");
   await press("Add plugin");
+  await tab("Download");
+  await type("URL", host.url.replace("http:", "https:"));
+  await type("SHA-256", "0".repeat(64));
+  await press("Install");
+  await see("cannot download the plugin", dialog);
+  await tab("Upload");
   await upload(Buffer.from("just some words"));
   await see("not a WebAssembly component", dialog);
   await inspect("plugin-upload");

@@ -51,6 +51,7 @@ await walk(
     await type("Arguments as JSON", '{"text": "through the login"}');
     await press("Call tool");
     await see("through the login", page.getByRole("region", { name: "Result of echo" }));
+    await see("OAuth authorized");
     await choose("tracker", "Log out");
     await press("Log out", dialog);
     await see("This server needs a login");

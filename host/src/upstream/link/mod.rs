@@ -29,6 +29,8 @@ use channels::{Arrival, Channels, STDIO};
 
 /// How long the requests of a transport's `close` get.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// A container's end is known only once its engine, which may be busy, has removed it.
+const EXIT_TIME: Duration = Duration::from_secs(10);
 /// After a server has ended, its last output may still be on the way.
 const LAST_OUTPUT_TIME: Duration = Duration::from_millis(500);
 /// A plugin that traps this often in a row, on anything but a request, ends the connection.
@@ -317,7 +319,7 @@ impl Link {
     async fn describe_exit(&mut self) -> Failure {
         self.connection.0.refuse_new_calls();
         let exit = match self.exit.clone() {
-            Some(exit) => timeout(FAREWELL_TIME, exit).await.ok(),
+            Some(exit) => timeout(EXIT_TIME, exit).await.ok(),
             None => None,
         };
         let how = exit.map_or_else(|| "closed its standard output".to_owned(), |exit| exit.0);

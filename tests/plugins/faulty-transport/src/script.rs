@@ -25,8 +25,9 @@ fn obey(words: &[&str]) -> Result<Option<String>, Failure> {
         ["gorge"] => loop {
             black_box(vec![1u8; 16 << 20]).leak();
         },
-        ["flood"] => {
-            (0..20_000).for_each(|_| host::log(Level::Warn, "a line of the flood"));
+        ["flood", lines] => {
+            (0..lines.parse().unwrap_or(0))
+                .for_each(|_| host::log(Level::Warn, "a line of the flood"));
             "flooded".into()
         }
         ["setting", name] => host::settings::<Value>()?[name].as_str().unwrap_or("unset").into(),
