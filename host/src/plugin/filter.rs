@@ -45,6 +45,7 @@ impl Screening {
         reply: Option<Reply<'_>>,
     ) -> Result<Verdict, Fault> {
         let (sandbox, screening) = (&mut self.sandbox, self.exports.mcpbay_plugin_screening());
+        sandbox.expect_input(call.arguments.len() + reply.as_ref().map_or(0, |it| it.body.len()));
         match reply {
             None => sandbox.call(|store| screening.call_on_call(store, call)).await,
             Some(reply) => sandbox.call(|store| screening.call_on_result(store, call, reply)).await,

@@ -14,12 +14,14 @@ pub use bindings::mcpbay::plugin::server;
 
 pub async fn recognize(plugin: &Arc<Plugin>, text: &str) -> Result<Confidence, Fault> {
     let (mut sandbox, exports) = instantiate(plugin).await?;
+    sandbox.expect_input(text.len());
     sandbox.call(|store| exports.mcpbay_plugin_config_format().call_recognize(store, text)).await
 }
 
 /// The inner error is the importer's own refusal of the text.
 pub async fn read(plugin: &Arc<Plugin>, text: &str) -> Result<Result<Report, String>, Fault> {
     let (mut sandbox, exports) = instantiate(plugin).await?;
+    sandbox.expect_input(text.len());
     sandbox.call(|store| exports.mcpbay_plugin_config_format().call_read(store, text)).await
 }
 

@@ -30,6 +30,7 @@ const LARGE: usize = 16 << 20;
 /// A call that logs more lines counts as a failed slice, and its instance's next call is paced from its start.
 const FLOOD_LINES: u32 = 1000;
 const LONGEST_REST: Duration = Duration::from_secs(3);
+const SLOWEST_BYTES_A_SECOND: f64 = 2e6;
 const STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
@@ -70,6 +71,7 @@ pub struct State {
     pub requests: u32,
     limits: Limits,
     memory_used: usize,
+    input_bytes: usize,
     /// The thread's time and the wall's, at the first tick of the present slice.
     first_tick: Option<(Duration, Instant)>,
     pace: Arc<Pace>,
@@ -129,6 +131,7 @@ impl Sandbox {
             requests: 0,
             limits,
             memory_used: 0,
+            input_bytes: 0,
             first_tick: None,
             pace: pace.clone(),
             wasi: WasiCtx::builder().allow_tcp(false).allow_udp(false).build(),
@@ -146,6 +149,11 @@ impl Sandbox {
         Ok((sandbox, exports))
     }
 
+    /// Says that the next call gets so many bytes, and so may honestly take longer.
+    pub fn expect_input(&mut self, bytes: usize) {
+        self.store.data_mut().input_bytes = bytes;
+    }
+
     /// Runs one call into the plugin within its limits.
     pub async fn call<'a, T: Send, Call>(
         &'a mut self,
@@ -158,6 +166,7 @@ impl Sandbox {
         let (state, account) = (store.data_mut(), &plugin.account);
         (state.first_tick, state.requests) = (None, 0);
         let (limits, is_large) = (state.limits, state.memory_used > LARGE);
+        let input_bytes = std::mem::take(&mut state.input_bytes);
         let begins_aside =
             is_large && account.lane.is_wary() || pace.has_flooded() && account.lane.is_paced();
         pace.logged.store(0, Relaxed);
@@ -180,7 +189,7 @@ impl Sandbox {
         let outcome = match outcome {
             Some(outcome) => outcome,
             None => {
-                let rest = finish(call, plugin, pace, limits, &mut ran);
+                let rest = finish(call, plugin, pace, limits, input_bytes, &mut ran);
                 let late = |_| Err(Exceeded::Deadline(limits.elapsed).into());
                 Box::pin(tokio::time::timeout(limits.elapsed, rest)).await.unwrap_or_else(late)
             }
@@ -204,9 +213,11 @@ async fn finish<T: Send>(
     plugin: &Plugin,
     pace: &Pace,
     limits: Limits,
+    input_bytes: usize,
     ran: &mut Duration,
 ) -> wasmtime::Result<T> {
     let (lane, limit) = (&plugin.account.lane, limits.running);
+    let usual = limit / 10 + Duration::from_secs_f64(input_bytes as f64 / SLOWEST_BYTES_A_SECOND);
     let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
     loop {
         let place = if pace.is_long.load(Relaxed) { lane.enter().await } else { None };
@@ -218,7 +229,7 @@ async fn finish<T: Send>(
         };
         let began = Instant::now();
         pace.is_aside.store(place.is_some(), Relaxed);
-        let may_be_endless = || *ran > limit / 20 && plugin.code.engine.take_traffic();
+        let may_be_endless = || *ran > usual && plugin.code.engine.take_traffic();
         let rest_factor = match place {
             Some(_) if lane.is_paced() => Some(REST_FACTOR),
             Some(_) if may_be_endless() => Some(limits.bearable_rest_factor()),
@@ -229,6 +240,8 @@ async fn finish<T: Send>(
         pace.is_aside.store(false, Relaxed);
         let took = began.elapsed();
         *ran += took;
+        // Only a plugin that has failed makes its other calls wait through a rest.
+        let place = place.filter(|_| lane.is_paced());
         if let Some(factor) = rest_factor {
             tokio::time::sleep(LONGEST_REST.min(took * factor)).await;
             // The sleep may have used up the call's own wake-up.

@@ -59,6 +59,8 @@ impl Framing {
             Event::Timer(_) => (0, Some(Box::pin(self.rest()).await)),
             _ => (0, None),
         };
+        let sent = if let Event::Send(message) = &event { message.body.len() } else { 0 };
+        self.sandbox.expect_input(bytes + sent);
         let framing = self.exports.mcpbay_plugin_framing();
         let actions = self.sandbox.call(|store| framing.call_handle(store, event)).await?;
         if let Some(began) = began {
