@@ -127,6 +127,18 @@ async fn writing_keeps_every_line_and_a_backup_and_is_done_once() {
 }
 
 #[tokio::test]
+async fn what_the_user_has_added_to_our_entry_stays() {
+    let host = host().await;
+    let mut settings = host.cli(&["client-config", "cline", "tides"]).await.json();
+    settings["mcpServers"]["tides"]["disabledTools"] = json!(["echo"]);
+    put(&host.dir().join("settings"), &settings.to_string());
+    host.cli(&["client-config", "cline", "--write", "--file", "settings"]).await.success();
+    let merged: Value = fs::read_to_string(host.dir().join("settings")).unwrap().parse().unwrap();
+    assert_eq!(merged["mcpServers"]["tides"], settings["mcpServers"]["tides"]);
+    assert!(merged["mcpServers"]["my-notes"].is_object());
+}
+
+#[tokio::test]
 async fn files_of_any_layout_get_the_entries() {
     let host = host().await;
     let file = host.dir().join("settings");
@@ -228,12 +240,17 @@ async fn a_clash_or_a_broken_file_leaves_the_file_alone() {
     let ours = json!({"url": host.mcp_url("tides")});
     let doubled = format!(r#"{{"mcpServers": {{"tides": {ours}, "tides": {{"command": "x"}}}}}}"#);
     let clash = config(json!({"tides": {"command": "another"}}));
+    let theirs = json!({"url": "https://team.example/mcp/tides/mcp", "headers": {"Authorization": "Bearer hush"}});
+    let stricter = fixture::with(fixture::stdio(&[]), json!({"disabledTools": ["echo"]}));
+    let [theirs, stricter] = [theirs, stricter].map(|entry| config(json!({"tides": entry})));
     for (client, text, cause) in [
         ("cursor", "{\"mcpServers\": {\"hush\": ", "line 1"),
         ("cursor", "{\"mcpServers\": \"hush\"}", "not a table"),
         ("codex", "a = 1\nkey = hush", "line 2"),
         ("goose", "extensions: [hush", "left as it was"),
         ("cursor", &doubled, "cannot be edited safely"),
+        ("cursor", &theirs, "--replace"),
+        ("cursor", &stricter, "--replace"),
         ("cursor", &clash, "--replace"),
     ] {
         put(&file, text);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Client, Endpoint, address};
 use crate::catalog::ServerView;
-use crate::definition::Definition;
+use crate::definition::{Definition, Target};
 use crate::import::{self, Imported};
 use crate::plugin::Plugins;
 use crate::store::files::write_private;
@@ -38,6 +38,9 @@ impl Merge<'_> {
         let before = read(plugins, &text).await.unwrap_or_default();
 
         let endpoints = self.endpoints(&before)?;
+        if endpoints.is_empty() {
+            return Ok(Outcome::Unchanged);
+        }
         let edited = (self.client.point_at(&text, &endpoints))
             .map_err(|error| anyhow!("{error:#}; correct that, or paste the config in by hand"))?;
         if edited == text {
@@ -70,7 +73,11 @@ impl Merge<'_> {
         let (mut endpoints, mut clashes) = (Vec::new(), Vec::new());
         for server in self.servers {
             let name = if old.contains_key(&server.name) { &server.name } else { &server.prefix };
-            if old.get(name).map_or(is_unreadable(name), |old| !stands_for(old, server)) {
+            // What the user has added to an entry that works stays.
+            if !is_unreadable(name) && old.get(name).is_some_and(|old| self.reaches(old, server)) {
+                continue;
+            }
+            if old.get(name).map_or(is_unreadable(name), |old| !self.stands_for(old, server)) {
                 clashes.push(name);
             }
             endpoints.push(Endpoint {
@@ -84,16 +91,30 @@ impl Merge<'_> {
         }
         Ok(endpoints)
     }
+
+    fn reaches(&self, old: &Definition, server: &ServerView) -> bool {
+        matches!(&old.target, Target::Remote(remote) if remote.url == server.url)
+            && self.is_key_of(old)
+    }
+
+    fn stands_for(&self, old: &Definition, server: &ServerView) -> bool {
+        let policy = &old.settings.tool_policy;
+        let is_imported = old.masked().target == server.definition.target
+            && (policy.is_none() || *policy == server.definition.settings.tool_policy);
+        // The host may have moved, but another host has the same paths.
+        let path = format!("/mcp/{}/mcp", server.prefix);
+        let leads_here =
+            |url: &str| url == server.url || url.ends_with(&path) && self.is_key_of(old);
+        is_imported || address(old).is_some_and(leads_here)
+    }
+
+    fn is_key_of(&self, entry: &Definition) -> bool {
+        entry.secrets().values().any(|secret| secret.ends_with(self.key))
+    }
 }
 
 async fn read(plugins: &Plugins, text: &str) -> Result<Imported> {
     import::read(plugins, text.as_bytes(), &Default::default()).await
-}
-
-fn stands_for(old: &Definition, server: &ServerView) -> bool {
-    let path = format!("/mcp/{}/mcp", server.prefix);
-    old.masked().target == server.definition.target
-        || address(old).is_some_and(|url| url.ends_with(&path))
 }
 
 /// Whether the edited text has each endpoint, and every other server as it was.
