@@ -127,6 +127,10 @@ fn each_client_keeps_its_timeouts_and_switches() {
     check(&json!({"projects": {"/p": project}}).to_string(), json!({"enabled": false}));
     let gemini = json!({"mcp": {"excluded": ["a"]}, "mcpServers": {"a": {"command": "x"}}});
     check(&gemini.to_string(), json!({"enabled": false}));
+    for (allowed, enabled) in [("a", true), ("b", false)] {
+        let gemini = json!({"mcp": {"allowed": [allowed]}, "mcpServers": {"a": {"command": "x"}}});
+        assert_eq!(dry_run(gemini.to_string()).json()["servers"][0]["enabled"] != false, enabled);
+    }
 }
 
 #[test]
@@ -141,7 +145,11 @@ fn a_tool_that_was_off_stays_off() {
         "[mcp_servers.a]\ncommand = 'x'\nenabled_tools = ['a', 'b']\ndisabled_tools = ['b']",
         both.clone(),
     );
-    check("gemini mcp add --include-tools a,b --exclude-tools b a x", both);
+    check("gemini mcp add --include-tools a,b --exclude-tools b a x", both.clone());
+    check("gemini mcp add a x --include-tools a,b --exclude-tools b", both);
+    let outside =
+        json!({"mcp": {"a": {"type": "local", "command": ["x"]}}, "tools": {"a_b*": false}});
+    assert_mentions(&dry_run(outside.to_string()).json()["warnings"].to_string(), &["toolPolicy"]);
     check_entry(
         json!({"command": "mcp-remote https://h --ignore-tool c*", "disabledTools": ["b"], "toolPolicy": {"deny": ["a"]}}),
         policy(json!({"deny": ["a", "b", "c*"]})),

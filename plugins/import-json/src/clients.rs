@@ -18,7 +18,17 @@ fn read_containers(document: &mut Map, findings: &mut Findings) -> bool {
     let defaults = input_defaults(document);
     let disabled = [document.get("disabledMcpServers"), document.get("mcp").get("excluded")];
     let disabled = disabled.iter().flat_map(|names| names.items()).filter_map(Node::text);
-    let disabled: BTreeSet<_> = disabled.map(str::to_owned).collect();
+    let mut disabled: BTreeSet<_> = disabled.map(str::to_owned).collect();
+    let allowed =
+        Vec::from_iter(document.get("mcp").get("allowed").items().iter().filter_map(Node::text));
+    let names = document.get("mcpServers").members().iter().map(|(name, _)| name);
+    disabled.extend(
+        names.filter(|name| !allowed.is_empty() && !allowed.contains(&name.as_str())).cloned(),
+    );
+    let is_off = |(_, value): &(String, Node)| value.flag() == Some(false);
+    if !document.get("mcp").is_null() && document.get("tools").members().iter().any(is_off) {
+        findings.warn(None, "the tools that `tools` turns off are not read; deny them in each server's `toolPolicy`");
+    }
     let mut found = false;
     for (key, value) in &mut document.0 {
         if value.is_entry() {

@@ -91,6 +91,8 @@ fn arguments(words: &[String]) -> Result<Arguments, String> {
                     env.push(name, value);
                 }
             }
+            "--include-tools" => allowed.extend(value()?.splitn(1000, ',').map(str::to_owned)),
+            "--exclude-tools" => denied.extend(value()?.splitn(1000, ',').map(str::to_owned)),
             _ if has_command || !word.starts_with('-') => positional.push(word.to_owned()),
             "-H" | "--header" => {
                 let mut line = Some(value()?);
@@ -108,8 +110,6 @@ fn arguments(words: &[String]) -> Result<Arguments, String> {
             "--client-secret" => oauth.push("client_secret", references::to("MCP_CLIENT_SECRET")),
             "--callback-port" => oauth.push(flag, value()?),
             "--timeout" => entry.push("timeout", value()?),
-            "--include-tools" => allowed.extend(value()?.splitn(1000, ',').map(str::to_owned)),
-            "--exclude-tools" => denied.extend(value()?.splitn(1000, ',').map(str::to_owned)),
             "--trust" => {}
             _ => {
                 return Err(format!(
