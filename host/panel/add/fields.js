@@ -15,6 +15,7 @@ import { joinWords, splitWords } from "./words.js";
 
 /** @type {Record<string, string>} */
 const TRANSPORTS = { "streamable-http": "Streamable HTTP", sse: "HTTP+SSE" };
+const OAUTH_FIELDS = ["client_id", "client_secret", "scope"];
 
 /** @type {(control: {value: string}) => () => string | undefined} */
 const text = (control) => () => control.value.trim() || undefined;
@@ -67,8 +68,9 @@ function remote(definition) {
     input(oauth?.scope),
   ];
   function readOAuth() {
-    const next = { ...oauth, client_id: text(id)(), client_secret: text(secret)(), scope: text(scope)() };
-    return Object.values(next).some((value) => value !== undefined) ? next : undefined;
+    const typed = { client_id: text(id)(), client_secret: text(secret)(), scope: text(scope)() };
+    const given = Object.entries(typed).filter(([, value]) => value !== undefined);
+    return given.length > 0 ? Object.fromEntries(given) : undefined;
   }
   const client = folded(
     "Pre-registered OAuth client",
@@ -141,6 +143,8 @@ export function definitionFields(definition, ...more) {
     ...part.readers,
   };
   const rest = Object.entries(definition).filter(([key]) => !(key in readers));
+  const moreOAuth = Object.entries(definition.oauth ?? {}).filter(([key]) => !OAUTH_FIELDS.includes(key));
+  if ("oauth" in readers && moreOAuth.length > 0) rest.push(["oauth", Object.fromEntries(moreOAuth)]);
   const others = textArea(rest.length > 0 ? pretty(Object.fromEntries(rest)) : "", {
     placeholder: '{"idleTimeout": 60}',
   });
@@ -158,7 +162,9 @@ export function definitionFields(definition, ...more) {
     async read() {
       const values = await Promise.all(Object.entries(readers).map(async ([key, read]) => [key, await read()]));
       const given = Object.fromEntries(values.filter(([, value]) => value !== undefined));
-      return { ...parseObject(others.value, "“Other settings”"), ...given };
+      const typed = parseObject(others.value, "“Other settings”");
+      if (given.oauth) given.oauth = Object.assign({}, typed.oauth, given.oauth);
+      return { ...typed, ...given };
     },
   };
 }

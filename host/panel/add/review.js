@@ -21,7 +21,12 @@ export async function review({ servers, problems, warnings }, close) {
   const needs = [...new Set(servers.flatMap((server) => server.needs))];
   const known = needs.filter((name) => stored.some((secret) => secret.name === name && secret.isSet && !secret.team));
   const secrets = secretFields(needs.filter((name) => !known.includes(name)));
-  const cautions = [...warnings, ...known.map((name) => `it will be given your stored secret ${name}`)];
+  const owned = stored.filter(({ name, isSet, team }) => isSet && team && needs.includes(name));
+  const cautions = [
+    ...warnings,
+    ...known.map((name) => `it will be given your stored secret ${name}`),
+    ...owned.map(({ name, team, caller }) => `if it serves ${caller ?? team}, it will be given their secret ${name}`),
+  ];
   const definitions = servers.map((server) => server.definition);
   return [
     problems.length > 0 &&

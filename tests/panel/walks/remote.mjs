@@ -75,16 +75,28 @@ await walk(
     await type("Client id", client.client_id);
     await type("Client secret", client.client_secret);
     await type("Scope", "notes");
+    await page.getByText("More settings").click();
+    await type("Other settings", '{"oauth": {"assume_pkce": true}}');
     await press("Install");
     await press("Later");
     await choose("registered", "Edit");
     assert.equal(await dialog.getByLabel("Client secret").inputValue(), "********");
+    assert.match(await dialog.getByLabel("Other settings").inputValue(), /assume_pkce/);
     await inspect("edit");
     await press("Save");
     await told("Saved registered");
     const asked = page.context().waitForEvent("request", (request) => request.url().includes("client_id="));
     await logIn("registered");
     assert.equal(new URL((await asked).url()).searchParams.get("client_id"), client.client_id);
+
+    await host.api("PUT", "/secrets/TEAM_TOKEN", { value: "of the team", team: "default" });
+    await press("Add MCP server");
+    const pasted = { mcpServers: { other: { url: open, headers: { "X-Token": `\${TEAM_TOKEN}` } } } };
+    await type("Paste anything", JSON.stringify(pasted));
+    await press("Continue");
+    await see("will be given their secret TEAM_TOKEN", dialog);
+    await page.keyboard.press("Escape");
+    await dialog.waitFor({ state: "detached" });
 
     await press("Add MCP server");
     await tab("Catalog");
