@@ -90,6 +90,9 @@ async fn the_resource_follows_the_public_url() {
         let metadata: Value = serde_json::from_str(&reply.body).unwrap();
         assert_eq!(metadata["resource"], format!("{url}{named}"));
     }
+    company.host.cli(&["public-url", "https://gateway.example/mcp"]).await.success();
+    let reply = Reply::to(http().get(format!("{root}/mcp"))).await;
+    assert_mentions(&reply.body, &["https://gateway.example/mcp/mcp"]);
 }
 
 #[tokio::test]

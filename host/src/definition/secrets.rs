@@ -11,8 +11,17 @@ use super::{Command, Definition, Image, Place, Target};
 /// Stands for a secret in replies. Sent back, it means "keep what is stored".
 pub const MASK: &str = "********";
 
-const SECRET_ENDINGS: &[&str] =
-    &["key", "token", "secret", "password", "passwd", "authorization", "assertion", "cookie"];
+const SECRET_ENDINGS: &[&str] = &[
+    "key",
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "authorization",
+    "assertion",
+    "cookie",
+    "bearer",
+];
 
 /// A part of a string, and what to add to the string's place to name it.
 type Span = (String, Range<usize>);
@@ -255,6 +264,7 @@ mod tests {
 
     #[test]
     fn a_secret_joined_to_its_flag_is_masked() {
+        check(command("x --oauth2Bearer=one"), command(&format!("x --oauth2Bearer={MASK}")));
         check(command("x --env=API_KEY=one"), command(&format!("x --env=API_KEY={MASK}")));
     }
 

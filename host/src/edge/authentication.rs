@@ -62,10 +62,9 @@ impl Edge {
         let asked = path.strip_prefix(Oidc::METADATA_PATH)?;
         // A client that derives this URL from the endpoint's puts the public path in it.
         let below = asked.strip_prefix(self.guard.public_url.now().path_prefix());
-        let resource = below.into_iter().chain([asked]).find_map(|path| match path {
-            "" | "/" => Some(""),
-            _ => endpoint::in_path(path).map(|_| path),
-        })?;
+        let paths = || below.into_iter().chain([asked]);
+        let resource = (paths().find(|path| endpoint::in_path(path).is_some()))
+            .or_else(|| paths().any(|path| matches!(path, "" | "/")).then_some(""))?;
         let metadata = self.access.oidc()?.metadata(resource);
         Some(respond::json(StatusCode::OK, metadata.to_string().into()))
     }

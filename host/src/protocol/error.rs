@@ -70,7 +70,8 @@ impl RpcError {
         for (name, json) in
             self.0.clone().iter().filter(|(name, _)| *name != "data" || !is_acted_on)
         {
-            let Some(given) = json.read::<Value>() else { continue };
+            // What is too deep to read, or has half a surrogate pair, is masked as one text.
+            let given = json.read().unwrap_or_else(|| Value::from(json.text()));
             let masked = map_texts(&given, &mask);
             if masked != given {
                 self.0.set(name.to_owned(), Json::of(masked));
@@ -104,5 +105,25 @@ fn map_texts(value: &Value, map: &impl Fn(&str) -> String) -> Value {
             members.iter().map(|(name, value)| (map(name), map_texts(value, map))).collect()
         }
         _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_text_is_masked_but_a_url_to_visit() {
+        let masked = |code, data| {
+            let error = RpcError::new(code, "bad hunter22");
+            let error = RpcError(error.0.with("data", Json::literal(data)));
+            let error = error.masked(|text| text.replace("hunter22", "*"));
+            assert_eq!(error.message(), "bad *");
+            error.0.get("data").unwrap().text().to_owned()
+        };
+        assert_eq!(masked(1, r#"{"a": ["hunte\u007222"]}"#), r#"{"a":["*"]}"#);
+        assert_eq!(masked(1, "[1.10, 1e999]"), "[1.10, 1e999]");
+        assert!(!masked(1, r#""hunter22 \ud800""#).contains("hunter22"));
+        assert_eq!(masked(code::URL_ELICITATION_REQUIRED, r#""hunter22""#), r#""hunter22""#);
     }
 }
